@@ -1,0 +1,10 @@
+export type { Broker, BrokerNode, BrokerOptions, BrokerTls } from './broker/broker.js';
+export { ManagementClient, ManagementError } from './broker/management-client.js';
+export { startBroker } from './broker/start-broker.js';
+export { useBroker } from './broker/use-broker.js';
+export type { DatabaseServer } from './databases/database-server.js';
+export { startPostgres } from './databases/postgres.js';
+export { startRedis } from './databases/redis.js';
+export { startProxy, type FaultProxy } from './network/fault-proxy.js';
+export { freePort } from './network/ports.js';
+export { until, type UntilOptions } from './until.js';

@@ -1,0 +1,3 @@
+export default async function stopSharedBroker() {
+  await globalThis.stopSharedBroker?.();
+}
