@@ -49,10 +49,16 @@ export async function startComposeBroker({ nodes: size = 1, onProgress }: Broker
       name: `rabbit@${service}`,
       url: localUrl('amqp', amqp),
       managementUrl: localUrl('http', management),
-      kill: async () => void (await compose('kill', service)),
-      start: async () => void (await compose('up', '--wait', '--no-deps', '--no-recreate', service)),
+      kill: async () => {
+        await compose('kill', service);
+      },
+      start: async () => {
+        await compose('up', '--wait', '--no-deps', '--no-recreate', service);
+      },
       ctl,
-      setMemoryAlarm: async (on) => void (await ctl(...memoryAlarmCommand(on))),
+      setMemoryAlarm: async (on) => {
+        await ctl(...memoryAlarmCommand(on));
+      },
     });
   }
 

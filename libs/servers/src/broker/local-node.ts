@@ -78,6 +78,8 @@ export async function createLocalNode(name: string, cluster: LocalCluster): Prom
     kill: () => server.kill(),
     start: () => server.start(),
     ctl,
-    setMemoryAlarm: async (on) => void (await ctl(...memoryAlarmCommand(on))),
+    setMemoryAlarm: async (on) => {
+      await ctl(...memoryAlarmCommand(on));
+    },
   };
 }
