@@ -1,0 +1,133 @@
+import { ChannelPool } from '../connection/channel-pool.js';
+import type { Connection } from '../connection/connection.js';
+import { ReplyCode, replyCodeOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
+import { invalidOptions } from '../support/errors.js';
+import { Binding } from '../topology/binding.js';
+import type { Declarable, ManagementAccess } from '../topology/declarable.js';
+import { anonymousName, type Queue } from '../topology/queue.js';
+import { describe, type Topology } from '../topology/topology.js';
+import { explainRefusal, isMissing } from './refusals.js';
+
+const CHANNELS = 8;
+
+/** Makes declarations and other administrative calls, on channels that may be thrown away. */
+export class Declarer {
+  private readonly channels: ChannelPool;
+  private readonly helpers = new Map<string, Promise<void>>();
+  private readonly aliases = new Map<string, string>();
+
+  constructor(
+    connection: Connection,
+    private readonly topology: Topology,
+    private readonly management: ManagementAccess | undefined,
+  ) {
+    this.channels = new ChannelPool(() => connection.openChannel(), CHANNELS);
+  }
+
+  /** Forgets what held for the connection that was lost. */
+  reset(): void {
+    this.helpers.clear();
+    this.aliases.clear();
+  }
+
+  /** The name that a queue has on the broker. Only an anonymous queue's can differ. */
+  actualName(queue: string): string {
+    return this.aliases.get(queue) ?? queue;
+  }
+
+  async call<T>(subject: string, work: (channel: DriverChannel) => Promise<T>, origin?: string): Promise<T> {
+    try {
+      return await this.channels.use(work);
+    } catch (error) {
+      throw explainRefusal(error, subject, origin);
+    }
+  }
+
+  /** Nothing if the queue does not exist. */
+  queueInfo(queue: string): Promise<QueueInfo | undefined> {
+    return this.call(`Queue "${queue}"`, (channel) =>
+      channel.checkQueue(this.actualName(queue)).catch((error: unknown) => {
+        if (isMissing(error)) return undefined;
+        throw error;
+      }),
+    );
+  }
+
+  /** Declares targets before their sources. One failure does not keep the rest from being declared. */
+  async declare(declarables: readonly Declarable[]): Promise<void> {
+    const stages: Declarable[][] = [];
+    const sources = new Set(
+      declarables.flatMap((it) =>
+        it.kind === 'queue' && it.deadLetterExchange !== undefined ? it.name : [],
+      ),
+    );
+    for (const declarable of declarables) (stages[stageOf(declarable, sources)] ??= []).push(declarable);
+    const results: PromiseSettledResult<void>[] = [];
+    for (const stage of stages.filter(Boolean)) {
+      results.push(...(await Promise.allSettled(stage.map((it) => this.declareOne(it)))));
+    }
+    const failure = results.find((result) => result.status === 'rejected');
+    if (failure) throw failure.reason;
+  }
+
+  /** The latest declaration of one of our own queues on this connection. */
+  helperDeclaration(queue: Queue): Promise<void> | undefined {
+    return this.helpers.get(queue.name);
+  }
+
+  /** Declares one of our own queues with its routes, unless that has been done since the declaration `stale`. */
+  declareHelper(queue: Queue, routes: readonly Declarable[], stale?: Promise<void>): Promise<void> {
+    let declared = this.helpers.get(queue.name);
+    if (declared && declared !== stale) return declared;
+    declared = this.declareHelperQueue(queue).then(() => this.declare(routes));
+    declared.catch(() => this.helpers.delete(queue.name));
+    this.helpers.set(queue.name, declared);
+    return declared;
+  }
+
+  private async declareHelperQueue(queue: Queue): Promise<void> {
+    try {
+      await this.declareOne(this.topology.queue(queue.name) ?? queue);
+    } catch (error) {
+      // A queue that only has to hold messages will do with whatever arguments somebody gave it.
+      const differs = replyCodeOf((error as Error).cause) === ReplyCode.preconditionFailed;
+      if (!differs || queue.deadLetterExchange !== undefined) throw error;
+    }
+  }
+
+  private async declareOne(it: Declarable): Promise<void> {
+    if (it.kind === 'managed') {
+      if (this.management) return it.apply(this.management);
+      throw invalidOptions(
+        `${describe(it)} needs the management API. Set the "management" option to its URL.`,
+      );
+    }
+    const declare = async (channel: DriverChannel): Promise<unknown> => {
+      if (it.kind === 'queue') return channel.declareQueue(this.actualName(it.name), it);
+      return it.kind === 'exchange' ? channel.declareExchange(it) : channel.bind(this.actualBinding(it));
+    };
+    try {
+      await this.call(describe(it), declare, this.topology.originOf(it));
+    } catch (error) {
+      const locked = replyCodeOf((error as Error).cause) === ReplyCode.locked;
+      if (!locked || it.kind !== 'queue' || !it.anonymous) throw error;
+      // The name is held by our own lost connection, or by another app in this process.
+      this.aliases.set(it.name, anonymousName());
+      await this.call(describe(it), declare);
+    }
+  }
+
+  actualBinding(binding: Binding): Binding {
+    const queue = binding.destinationType === 'queue' && this.aliases.get(binding.destination);
+    const { exchange, key, arguments: args } = binding;
+    return queue ? new Binding({ queue, exchange, key, arguments: args }) : binding;
+  }
+}
+
+/** Exchanges; queues and their bindings; then `sources`, the queues that dead-letter, and theirs; then the rest. */
+function stageOf(it: Declarable, sources: Set<string>): number {
+  if (it.kind === 'exchange') return 0;
+  if (it.kind === 'managed') return 5;
+  if (it.kind === 'queue') return sources.has(it.name) ? 3 : 1;
+  return sources.has(it.destination) ? 4 : 2;
+}

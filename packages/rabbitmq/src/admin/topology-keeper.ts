@@ -1,0 +1,68 @@
+import type { Connection } from '../connection/connection.js';
+import type { Changes } from '../support/changes.js';
+import type { RabbitError } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { backoff, systemClock } from '../support/time.js';
+import type { Declarable } from '../topology/declarable.js';
+import type { Declarer } from './declarer.js';
+
+/** Declares the app's topology on each new connection, and keeps trying until all of it stands. */
+export class TopologyKeeper {
+  /** Whether sends and listeners may go ahead. */
+  ready = false;
+  failure?: RabbitError;
+  private stoodOnce = false;
+  private run?: AbortController;
+
+  constructor(
+    connection: Connection,
+    private readonly declarer: Declarer,
+    private readonly declarables: () => Declarable[],
+    private readonly changes: Changes,
+    private readonly log: Log,
+  ) {
+    changes.watch(() => {
+      if (connection.up === (this.run !== undefined)) return;
+      this.run?.abort();
+      this.run = connection.up ? new AbortController() : undefined;
+      this.ready = false;
+      if (this.run) void this.keepDeclaring(this.run.signal);
+    });
+  }
+
+  private async keepDeclaring(lost: AbortSignal): Promise<void> {
+    this.declarer.reset();
+    for (let failures = 1; !lost.aborted; failures++) {
+      const failure = await this.declareAll(lost);
+      if (lost.aborted) return;
+      // A failure at boot is reported by whoever waits for the boot.
+      if (failure && failures === 1 && this.stoodOnce)
+        this.log.write('error', `${failure.message} Trying again.`);
+      this.failure = failure;
+      this.stoodOnce ||= !failure;
+      this.openGate(lost);
+      if (!failure) return;
+      await systemClock.sleep(backoff(failures), lost);
+    }
+  }
+
+  private async declareAll(lost: AbortSignal): Promise<RabbitError | undefined> {
+    const all = this.declarables();
+    try {
+      await this.declarer.declare(all.filter((it) => it.kind !== 'managed'));
+      // The management API may be on the very node that went away, and traffic need not wait for it.
+      this.openGate(lost);
+      await this.declarer.declare(all.filter((it) => it.kind === 'managed'));
+      return undefined;
+    } catch (error) {
+      return error as RabbitError;
+    }
+  }
+
+  /** Half a first topology would route to only some queues. Later, one bad queue must not hold up the rest. */
+  private openGate(lost: AbortSignal): void {
+    if (lost.aborted) return;
+    this.ready = this.stoodOnce;
+    this.changes.notify();
+  }
+}

@@ -1,0 +1,181 @@
+import { Declarer } from '../admin/declarer.js';
+import { isLasting } from '../admin/refusals.js';
+import { TopologyKeeper } from '../admin/topology-keeper.js';
+import { Connection, type ConnectionStatus } from '../connection/connection.js';
+import type { DriverChannel, RabbitDriver } from '../connection/driver.js';
+import { parseUrls, type BrokerAddress } from '../connection/settings.js';
+import type { RabbitEvents } from '../monitoring/events.js';
+import type { Instrumentation } from '../monitoring/instrumentation.js';
+import { Outbox } from '../publishing/outbox.js';
+import { Publisher, type Outlet } from '../publishing/publisher.js';
+import type { SuspectLock } from '../retry/suspect-lock.js';
+import { Changes } from '../support/changes.js';
+import { invalidOptions, RabbitError } from '../support/errors.js';
+import { Log } from '../support/log.js';
+import { endsWithin, sharedAbortController, type Clock } from '../support/time.js';
+import type { ManagementAccess } from '../topology/declarable.js';
+import { Topology } from '../topology/topology.js';
+import { managementAccess } from './management-access.js';
+import type { BrokerOptions } from '../options/module-options.js';
+
+/** What all the brokers of one app share. */
+export interface AppServices {
+  driver: RabbitDriver;
+  events: RabbitEvents;
+  suspects: SuspectLock;
+}
+
+/** One `RabbitModule`'s link to its cluster: two connections, the topology on them, and the publishers. */
+export class Broker implements Outlet {
+  readonly changes = new Changes();
+  readonly topology = new Topology();
+  readonly log = new Log();
+  readonly events: RabbitEvents;
+  readonly suspects: SuspectLock;
+  readonly clock: Clock;
+  readonly management?: ManagementAccess;
+  /** Apart, because an alarm blocks a connection that publishes, acks and all. */
+  readonly publishing: Connection;
+  readonly consuming: Connection;
+  readonly declarer: Declarer;
+  /** For retries, parking and replies, which users' own sends must not disturb. */
+  readonly listenerOutbox: Outbox;
+  instrumentation?: Instrumentation;
+  canPublish = false;
+  private readonly keeper: TopologyKeeper;
+  private readonly publishers: Publisher[] = [];
+  private readonly closer = sharedAbortController();
+  readonly closing = this.closer.signal;
+
+  constructor(
+    readonly options: BrokerOptions,
+    { driver, events, suspects }: AppServices,
+  ) {
+    const { name, credentials, tls, heartbeatSeconds, management } = options;
+    const addresses = parseUrls(options.urls);
+    if ((tls || credentials === 'external') && addresses.some(({ protocol }) => protocol !== 'amqps')) {
+      throw invalidOptions(
+        'TLS options are set, but a URL starts with amqp://, which is not encrypted. Use amqps://.',
+      );
+    }
+    const connect = (role: ConnectionStatus['role']): Connection =>
+      new Connection(
+        driver,
+        { name, role, addresses, credentials, tls, heartbeatSeconds },
+        (status, before) => this.connectionChanged(status, before),
+      );
+    this.events = events;
+    this.suspects = suspects;
+    this.clock = driver.clock;
+    if (management)
+      this.management = managementAccess(management, addresses[0] as BrokerAddress, credentials);
+    this.publishing = connect('publishing');
+    this.consuming = connect('consuming');
+    this.declarer = new Declarer(this.consuming, this.topology, this.management);
+    const declarables = (): ReturnType<Topology['all']> => (options.declare ? this.topology.all() : []);
+    this.keeper = new TopologyKeeper(this.consuming, this.declarer, declarables, this.changes, this.log);
+    this.changes.watch(
+      () => (this.canPublish = this.keeper.ready && this.publishing.status.state === 'connected'),
+    );
+    this.listenerOutbox = this.createOutbox();
+  }
+
+  get canConsume(): boolean {
+    return this.keeper.ready;
+  }
+
+  /** Why some of the topology does not stand. */
+  get topologyFailure(): RabbitError | undefined {
+    return this.keeper.failure;
+  }
+
+  /** An outbox with channels of its own. `prepare` readies each of them. */
+  createOutbox(prepare?: (channel: DriverChannel) => Promise<void>): Outbox {
+    const openChannel = async (): Promise<DriverChannel> => {
+      const channel = await this.publishing.openChannel('confirm');
+      await prepare?.(channel);
+      return channel;
+    };
+    const publisher = new Publisher(this, openChannel, this.options.template);
+    this.publishers.push(publisher);
+    return new Outbox(publisher, this);
+  }
+
+  /** Connects and declares. Unless the startup is in the background, it waits for that, and may fail. */
+  async start(instrumentation: Instrumentation | undefined): Promise<void> {
+    this.instrumentation = instrumentation;
+    for (const connection of [this.consuming, this.publishing]) {
+      connection.onChannel = instrumentation?.channel?.bind(instrumentation);
+      connection.open();
+    }
+    const fault = (): RabbitError | undefined =>
+      [this.consuming, this.publishing].find(({ failure }) => failure?.hopeless)?.failure?.error ??
+      (isLasting(this.keeper.failure) ? this.keeper.failure : undefined);
+    const settled = (): boolean => (this.keeper.ready && this.publishing.up) || !!fault();
+    if (this.options.startup === 'background') {
+      void this.changes.until(settled, this.closing).then(() => {
+        if (this.keeper.failure) this.log.write('error', `${this.keeper.failure.message} Trying again.`);
+      });
+      return;
+    }
+    await this.waitFor(settled, this.options.startupTimeout);
+    const error = fault();
+    if (error) throw error;
+  }
+
+  async whenReady(): Promise<void> {
+    if (!this.canConsume) await this.waitFor(() => this.canConsume, this.options.template.timeout);
+  }
+
+  whyUnavailable(): string | undefined {
+    const { state, reason } = (this.consuming.up ? this.publishing : this.consuming).status;
+    if (state === 'closed') return 'the application has been closed';
+    if (state === 'blocked') return `the broker is blocking publishers (${reason})`;
+    if (state === 'connecting') return reason ?? 'not connected yet, which happens in app.init()';
+    return this.keeper.ready ? undefined : (this.keeper.failure?.message ?? 'the topology is being declared');
+  }
+
+  /** Gives unconfirmed sends `timeout` to be confirmed, and then closes whatever the broker does. */
+  async close(timeout: number): Promise<void> {
+    await endsWithin(timeout, Promise.all(this.publishers.map((publisher) => publisher.whenIdle())));
+    this.closer.abort();
+    for (const publisher of this.publishers) publisher.close();
+    await Promise.all([this.publishing.close(), this.consuming.close()]);
+  }
+
+  private async waitFor(condition: () => boolean, timeout: number): Promise<void> {
+    const giveUp = new AbortController();
+    await endsWithin(
+      timeout,
+      this.changes.until(() => condition() || this.closing.aborted, giveUp.signal),
+    );
+    giveUp.abort();
+    if (this.closing.aborted) throw new RabbitError('CLOSED', 'The application has been closed.');
+    if (condition()) return;
+    throw new RabbitError(
+      'CONNECTION_FAILED',
+      `RabbitMQ was not ready within ${timeout} ms: ${this.whyUnavailable()}`,
+      {
+        cause: this.consuming.failure?.error ?? this.keeper.failure,
+      },
+    );
+  }
+
+  private connectionChanged(status: ConnectionStatus, before: ConnectionStatus): void {
+    const { state, reason, role, node, connection } = status;
+    const subject = `The ${role} connection${connection ? ` of "${connection}"` : ''}`;
+    if (state === 'connected') {
+      this.log.write(
+        'log',
+        before.state === 'blocked' ? `${subject} is no longer blocked.` : `${subject} is open to ${node}.`,
+      );
+    } else if (state === 'blocked') this.log.write('warn', `${subject} is blocked by the broker: ${reason}.`);
+    else if (state === 'connecting' && before.state !== state)
+      this.log.write('warn', `${subject} was lost: ${reason}`);
+    else if (state === 'connecting' && this[role].failedPasses === 1) {
+      this.log.write('warn', `${subject} is waiting for the broker. ${reason}`);
+    }
+    this.changes.notify();
+    if (state !== before.state || reason !== before.reason) this.events.emit('connection', status);
+  }
+}

@@ -1,0 +1,26 @@
+import { unescape } from 'node:querystring';
+import { resolveCredentials, type BrokerAddress, type CredentialsSource } from '../connection/settings.js';
+import { invalidOptions } from '../support/errors.js';
+import type { ManagementAccess } from '../topology/declarable.js';
+
+/** Takes the credentials out of the URL, so that it can be shown in errors. */
+export function managementAccess(
+  text: string,
+  broker: BrokerAddress,
+  credentials: CredentialsSource | undefined,
+): ManagementAccess {
+  const url = URL.parse(text.trim());
+  if (!url || !/^https?:$/.test(url.protocol) || url.hash || `${url.pathname}${url.search}`.includes('@')) {
+    throw invalidOptions(
+      'The option "management" must be a URL such as http://user:password@host:15672, with the password percent-encoded.',
+    );
+  }
+  const own = url.username
+    ? { username: unescape(url.username), password: unescape(url.password) }
+    : undefined;
+  return {
+    url: url.origin + url.pathname.replace(/(\/api)?\/*$/, ''),
+    vhost: broker.vhost,
+    credentials: () => resolveCredentials(own ?? credentials, broker),
+  };
+}

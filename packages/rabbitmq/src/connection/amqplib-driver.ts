@@ -1,0 +1,177 @@
+import { randomInt } from 'node:crypto';
+import { hostname } from 'node:os';
+import { AmqpConnectionManagerClass, type ConnectionUrl } from 'amqp-connection-manager';
+import { credentials as mechanisms, type ChannelModel, type ConfirmChannel } from 'amqplib';
+import { messageOf, RabbitError } from '../support/errors.js';
+import { ignore } from '../support/maybe-promise.js';
+import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js';
+import { AmqplibChannel } from './amqplib-channel.js';
+import { AmqplibSocket } from './amqplib-socket.js';
+import { explainConnectFailure, nodeName, type ConnectFailure } from './connect-failure.js';
+import {
+  replyCodeOf,
+  type DriverChannel,
+  type DriverConnection,
+  type DriverObserver,
+  type RabbitDriver,
+} from './driver.js';
+import {
+  resolveCredentials,
+  type BrokerAddress,
+  type ConnectionSettings,
+  type Credentials,
+} from './settings.js';
+
+const ATTEMPT_TIMEOUT = 5000;
+const CREDENTIALS_TIMEOUT = 10_000;
+const CLOSE_TIMEOUT = 1000;
+const DEFAULT_HEARTBEAT_SECONDS = 20;
+/** Frame error, syntax error and unexpected frame: something that we sent is to blame. */
+const BAD_FRAME_CODES = new Set<unknown>([501, 502, 505]);
+
+export const amqplibDriver: RabbitDriver = {
+  clock: systemClock,
+  connect: (settings, observer) => new ManagedConnection(settings, observer),
+};
+
+/** amqp-connection-manager keeps the connection. We hand it one node at a time, to pace it and to log in afresh. */
+class ManagedConnection implements DriverConnection {
+  private readonly manager: AmqpConnectionManagerClass;
+  private readonly addresses: BrokerAddress[] = [];
+  private readonly flaps = new FlapGuard();
+  private readonly closing = new AbortController();
+  /** Aborting it destroys the socket of the latest attempt. */
+  private attempt = new AbortController();
+  private live?: { model: ChannelModel; socket: AmqplibSocket; error?: Error; reusable?: Promise<void> };
+  private turn = 0;
+  private pause = 0;
+  private failedPasses = 0;
+  private failures: ConnectFailure[] = [];
+
+  constructor(
+    private readonly settings: ConnectionSettings,
+    private readonly observer: DriverObserver,
+  ) {
+    for (const address of settings.addresses)
+      this.addresses.splice(randomInt(this.addresses.length + 1), 0, address);
+    this.manager = new AmqpConnectionManagerClass(null, {
+      findServers: () => this.nextServer(),
+      // Zero would mean the heartbeat interval.
+      reconnectTimeInSeconds: 0.001,
+    });
+    // Never pass these events on: they carry the password.
+    this.manager.on('connect', ({ connection }: { connection: ChannelModel }) => this.connected(connection));
+    this.manager.on('connectFailed', ({ err }: { err: Error }) => this.attemptFailed(err));
+    this.manager.on('disconnect', ({ err }: { err?: Error }) => this.disconnected(err));
+    this.manager.on('blocked', ({ reason }: { reason: string }) => observer.blocked(reason));
+    this.manager.on('unblocked', () => observer.blocked(undefined));
+    this.manager.connect().catch(ignore);
+  }
+
+  async openChannel(mode: 'plain' | 'confirm'): Promise<DriverChannel> {
+    const { live } = this;
+    if (!live) throw new Error('The connection is down');
+    await live.reusable;
+    const raw = await (mode === 'confirm' ? live.model.createConfirmChannel() : live.model.createChannel());
+    // amqplib frees a refused channel's number while its frames are still queued. A new channel's
+    // open could overtake them, which the broker answers by closing the connection.
+    raw.on('error', () => (live.reusable = live.socket.flushed().catch(ignore)));
+    return new AmqplibChannel(raw as ConfirmChannel, () =>
+      BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined,
+    );
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
+    const closed = this.manager.close().catch(ignore);
+    if (this.live) await endsWithin(CLOSE_TIMEOUT, closed);
+    this.attempt.abort();
+  }
+
+  private get address(): BrokerAddress {
+    return this.addresses[this.turn % this.addresses.length] as BrokerAddress;
+  }
+
+  private async nextServer(): Promise<ConnectionUrl> {
+    if (this.pause > 0) await systemClock.sleep(this.pause, this.closing.signal);
+    this.pause = 0;
+    this.closing.signal.throwIfAborted();
+    const { address } = this;
+    const { credentials, tls, heartbeatSeconds, name, role } = this.settings;
+    const login = await this.credentials();
+    this.closing.signal.throwIfAborted();
+    this.attempt = new AbortController();
+    return {
+      url: {
+        protocol: address.protocol,
+        hostname: address.hostname,
+        port: address.port,
+        ...login,
+        // amqplib decodes the vhost, even in this form.
+        vhost: encodeURIComponent(address.vhost),
+        heartbeat: heartbeatSeconds ?? address.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS,
+      },
+      connectionOptions: {
+        ...tls,
+        // Nagle's algorithm would add 40 ms to every round trip.
+        noDelay: true,
+        writableHighWaterMark: 256 * 1024,
+        timeout: ATTEMPT_TIMEOUT,
+        signal: this.attempt.signal,
+        credentials: credentials === 'external' ? mechanisms.external() : undefined,
+        clientProperties: { connection_name: `${hostname()}:${process.pid} ${name ?? 'default'} ${role}` },
+      },
+    } as unknown as ConnectionUrl;
+  }
+
+  private async credentials(): Promise<Credentials> {
+    const asked = resolveCredentials(this.settings.credentials, this.address);
+    const answered = new AbortController();
+    const late = systemClock.sleep(
+      CREDENTIALS_TIMEOUT,
+      AbortSignal.any([answered.signal, this.closing.signal]),
+    );
+    try {
+      return await Promise.race([asked, late.then(() => Promise.reject(new Error('it did not answer')))]);
+    } catch (cause) {
+      throw new Error(`the "credentials" function failed: ${messageOf(cause)}`, { cause });
+    } finally {
+      answered.abort();
+    }
+  }
+
+  private connected(model: ChannelModel): void {
+    const live: typeof this.live = { model, socket: new AmqplibSocket(model) };
+    model.on('error', (error) => (live.error = error));
+    this.live = live;
+    this.failures = [];
+    this.failedPasses = 0;
+    this.flaps.up();
+    if (!this.closing.signal.aborted) this.observer.connected(nodeName(this.address));
+  }
+
+  private disconnected(cause: Error | undefined): void {
+    this.live = undefined;
+    // After a missed heartbeat amqplib only half-closes, which a dead peer never completes.
+    this.attempt.abort();
+    this.turn++;
+    this.pause = this.flaps.down();
+    this.observer.disconnected(cause ?? new Error('The connection was closed'));
+  }
+
+  private attemptFailed(cause: Error): void {
+    if (this.closing.signal.aborted) return;
+    this.failures.push(explainConnectFailure(cause, this.address));
+    this.turn++;
+    if (this.failures.length < this.addresses.length) return;
+
+    const failures = this.failures.splice(0);
+    this.pause = backoff(++this.failedPasses);
+    const hopeless = failures.find((failure) => failure.hopeless);
+    const message = failures.map(({ error }) => error.message).join(' ');
+    this.observer.failed(
+      hopeless?.error ?? new RabbitError('CONNECTION_FAILED', message, { cause }),
+      !!hopeless,
+    );
+  }
+}

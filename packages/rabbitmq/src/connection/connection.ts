@@ -1,0 +1,85 @@
+import { messageOf, RabbitError } from '../support/errors.js';
+import type { DriverChannel, DriverConnection, RabbitDriver } from './driver.js';
+import type { ConnectionSettings } from './settings.js';
+
+/** The state of one of a broker's two connections. */
+export interface ConnectionStatus {
+  /** The `name` of the module's options, if it has one. */
+  connection?: string;
+  role: 'publishing' | 'consuming';
+  state: 'connecting' | 'connected' | 'blocked' | 'closed';
+  /** `host:port`, while connected. */
+  node?: string;
+  /** Why it is connecting or blocked. */
+  reason?: string;
+}
+
+/** A connection that restores itself, and its state. Channels on it do not: their owners open new ones. */
+export class Connection {
+  status: ConnectionStatus;
+  /** Why the latest attempts failed, until one succeeds. */
+  failure?: { error: RabbitError; hopeless: boolean };
+  failedPasses = 0;
+  /** Sees each new channel before it is used. */
+  onChannel?: (raw: unknown) => void;
+  private driven?: DriverConnection;
+
+  constructor(
+    private readonly driver: RabbitDriver,
+    private readonly settings: ConnectionSettings,
+    private readonly changed: (status: ConnectionStatus, before: ConnectionStatus) => void,
+  ) {
+    this.status = { connection: settings.name, role: settings.role, state: 'connecting' };
+  }
+
+  get up(): boolean {
+    return this.status.state === 'connected' || this.status.state === 'blocked';
+  }
+
+  open(): void {
+    if (this.status.state === 'closed') return;
+    this.driven ??= this.driver.connect(this.settings, {
+      connected: (node) => {
+        this.failure = undefined;
+        this.failedPasses = 0;
+        this.become('connected', node);
+      },
+      disconnected: (cause) => this.become('connecting', undefined, messageOf(cause)),
+      failed: (error, hopeless) => {
+        this.failure = { error, hopeless };
+        this.failedPasses++;
+        this.become('connecting', undefined, error.message);
+      },
+      blocked: (reason) =>
+        this.become(reason === undefined ? 'connected' : 'blocked', this.status.node, reason),
+    });
+  }
+
+  async openChannel(mode: 'plain' | 'confirm' = 'plain'): Promise<DriverChannel> {
+    if (this.status.state === 'closed') throw new RabbitError('CLOSED', 'The application has been closed.');
+    try {
+      if (!this.driven || !this.up) throw new Error(this.status.reason ?? 'not connected yet');
+      const channel = await this.driven.openChannel(mode);
+      this.onChannel?.(channel.raw);
+      return channel;
+    } catch (cause) {
+      throw new RabbitError(
+        'CONNECTION_FAILED',
+        `No channel to RabbitMQ could be opened: ${messageOf(cause)}`,
+        { cause },
+      );
+    }
+  }
+
+  async close(): Promise<void> {
+    this.become('closed');
+    await this.driven?.close();
+  }
+
+  private become(state: ConnectionStatus['state'], node?: string, reason?: string): void {
+    const before = this.status;
+    if (before.state === 'closed') return;
+    this.status = { ...before, state, node, reason };
+    this.changed(this.status, before);
+  }
+}

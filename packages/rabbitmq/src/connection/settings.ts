@@ -1,0 +1,87 @@
+import type { ConnectionOptions } from 'node:tls';
+import { unescape } from 'node:querystring';
+import { invalidOptions } from '../support/errors.js';
+
+/** A user and a password. */
+export interface Credentials {
+  username: string;
+  password: string;
+}
+
+/** Fixed credentials, a function that is asked before every attempt, or `'external'` to log in by client certificate. */
+export type CredentialsSource = Credentials | (() => Credentials | Promise<Credentials>) | 'external';
+
+export interface BrokerAddress extends Credentials {
+  protocol: 'amqp' | 'amqps';
+  hostname: string;
+  port: number;
+  vhost: string;
+  heartbeatSeconds?: number;
+}
+
+/** What a driver needs to connect. */
+export interface ConnectionSettings {
+  /** The connection's name in the module, if it has one. */
+  name?: string;
+  role: 'publishing' | 'consuming';
+  addresses: readonly BrokerAddress[];
+  credentials?: CredentialsSource;
+  tls?: ConnectionOptions;
+  heartbeatSeconds?: number;
+}
+
+export function parseUrls(urls: string | readonly string[]): BrokerAddress[] {
+  // Only a comma before a scheme parts two URLs: a password may hold one too.
+  const list = [urls]
+    .flat()
+    .flatMap((text) => text.split(/[\s,;]+(?=[a-z]+:\/\/)/i))
+    .map((url) => url.replace(/^[\s,]+|[\s,]+$/g, ''))
+    .filter(Boolean);
+  if (list.length === 0) throw invalidOptions('The option "urls" is empty. Is RABBITMQ_URL set?');
+  const addresses = list.map((url, index) => parseUrl(url, list.length > 1 ? `URL ${index + 1}` : 'The URL'));
+  if (new Set(addresses.map(({ vhost }) => vhost)).size > 1) {
+    throw invalidOptions(
+      'The URLs in "urls" name different vhosts. List the nodes of one cluster, each with the same.',
+    );
+  }
+  return addresses;
+}
+
+/** Errors never quote the URL, nor carry the parser's error, which holds it. */
+function parseUrl(text: string, which: string): BrokerAddress {
+  const refuse = (why: string): Error =>
+    invalidOptions(`${which} in "urls" ${why}. The form is amqp://user:password@host:5672/vhost.`);
+  if (!/^amqps?:\/\//i.test(text)) throw refuse('does not start with amqp:// or amqps://');
+  const url = URL.parse(text);
+  // An unescaped / ? or # ends the authority early, and part of the password would be taken for the host.
+  if (!url || url.hash || (`${url.pathname}${url.search}`.includes('@') && !url.username)) {
+    throw refuse('cannot be parsed: check its host and port, and percent-encode / ? and # in the password');
+  }
+  if (!url.hostname || url.hostname.includes(','))
+    throw refuse('must name one host; give each node a whole URL');
+  const heartbeat = url.searchParams.get('heartbeat');
+  if (heartbeat !== null && !/^[1-9]\d{0,3}$/.test(heartbeat)) {
+    throw refuse('needs a heartbeat of 1 to 9999 seconds, or a dead link would go unnoticed');
+  }
+  const protocol = url.protocol === 'amqps:' ? 'amqps' : 'amqp';
+  const anonymous = !url.username && !url.password;
+  return {
+    protocol,
+    hostname: url.hostname.replace(/^\[|\]$/g, ''),
+    port: Number(url.port) || (protocol === 'amqps' ? 5671 : 5672),
+    vhost: unescape(url.pathname.slice(1)) || '/',
+    username: anonymous ? 'guest' : unescape(url.username),
+    password: anonymous ? 'guest' : unescape(url.password),
+    heartbeatSeconds: heartbeat === null ? undefined : Number(heartbeat),
+  };
+}
+
+export async function resolveCredentials(
+  source: CredentialsSource | undefined,
+  fallback: Credentials,
+): Promise<Credentials> {
+  const { username, password } =
+    typeof source === 'function' ? await source() : typeof source === 'object' ? source : fallback;
+  if (typeof username === 'string' && typeof password === 'string') return { username, password };
+  throw invalidOptions('The "credentials" function must return { username, password }.');
+}

@@ -1,0 +1,23 @@
+import { createHash } from 'node:crypto';
+import type { Message } from '../message/message.js';
+
+// Keys and results are stored in users' databases: never change these formats.
+
+const LONGEST_KEY_BYTES = 512;
+
+/** JSON keeps the parts apart whatever they hold, and escapes what a database cannot store. */
+export function scopedKey(connection: string, queue: string, failedIn: string, key: string): string {
+  const scoped = JSON.stringify([connection, queue, failedIn, key]);
+  return Buffer.byteLength(scoped) <= LONGEST_KEY_BYTES
+    ? scoped
+    : `sha256:${createHash('sha256').update(scoped).digest('hex')}`;
+}
+
+export function writeResult({ body, properties }: Message): string {
+  return JSON.stringify({ properties, body: body.toString('base64') });
+}
+
+export function readResult(result: string): Message {
+  const { properties, body } = JSON.parse(result) as Pick<Message, 'properties'> & { body: string };
+  return { properties, body: Buffer.from(body, 'base64') };
+}

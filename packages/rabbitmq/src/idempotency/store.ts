@@ -1,0 +1,26 @@
+/** One message's claim to be handled. */
+export interface IdempotencyClaim {
+  /** Already scoped to its queue. At most 512 bytes, with no NUL. */
+  key: string;
+  /** How long to keep the key after success. */
+  ttl: number;
+}
+
+/** `busy`: somebody else is running this key now. The listener waits and asks again. */
+export type IdempotencyOutcome =
+  { status: 'ran' } | { status: 'duplicate'; result?: string } | { status: 'busy' };
+
+/** Remembers which messages have been handled. */
+export interface IdempotencyStore {
+  /**
+   * Runs `work` unless the key is kept or is being run. If `work` resolves, keeps the key with what it resolved
+   * to; if it rejects, keeps nothing and rethrows. Its argument reaches the handler as `context.transaction`.
+   * A rejection before `work` was called means that the store is down, and uses up no attempt.
+   */
+  runOnce(
+    claim: IdempotencyClaim,
+    work: (transaction?: unknown) => Promise<string | undefined>,
+  ): Promise<IdempotencyOutcome>;
+  /** Called when the application shuts down, to close what the store itself opened. */
+  close?(): Promise<void>;
+}

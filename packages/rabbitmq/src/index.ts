@@ -1,0 +1,125 @@
+// The module and its decorators
+export { RabbitModule, type RabbitModuleAsyncOptions } from './nest/rabbit-module.js';
+export type { RabbitModuleOptions, TemplateOptions } from './options/module-options.js';
+export type { Credentials, CredentialsSource } from './connection/settings.js';
+export {
+  Declare,
+  RabbitContext,
+  RabbitHandler,
+  RabbitHeader,
+  RabbitListener,
+  RabbitPayload,
+  SendTo,
+} from './nest/decorators.js';
+export {
+  getRabbitAdminToken,
+  getRabbitTemplateToken,
+  InjectRabbitAdmin,
+  InjectRabbitTemplate,
+} from './nest/tokens.js';
+export { RABBIT_CONTEXT_TYPE } from './nest/internals.js';
+export { isRabbitError, RabbitError, type RabbitErrorCode, type SendOutcome } from './support/errors.js';
+
+// Topology
+export { RabbitAdmin } from './admin/rabbit-admin.js';
+export { Binding, type BindingOptions } from './topology/binding.js';
+export { BindingBuilder } from './topology/binding-builder.js';
+export type { Declarable } from './topology/declarable.js';
+export {
+  CustomExchange,
+  DirectExchange,
+  FanoutExchange,
+  HeadersExchange,
+  TopicExchange,
+  type Exchange,
+  type ExchangeOptions,
+} from './topology/exchange.js';
+export { ExchangeBuilder } from './topology/exchange-builder.js';
+export { AnonymousQueue, Queue, type QueueOptions } from './topology/queue.js';
+export { QueueBuilder } from './topology/queue-builder.js';
+
+// Sending
+export { RabbitTemplate } from './template/rabbit-template.js';
+export type { RequestOptions, SendAllOptions, SendOptions } from './template/send-options.js';
+export type { ConfirmCallback, ReturnsCallback } from './template/sender.js';
+export type { ReturnedMessage } from './publishing/send.js';
+
+// Messages
+export type { ConversionContext, MessageConverter, PayloadClass, Reply } from './message/converter.js';
+export { GUnzipPostProcessor, GZipPostProcessor } from './message/gzip.js';
+export { JsonMessageConverter } from './message/json-converter.js';
+export type {
+  AddressedMessage,
+  Message,
+  MessageHeaders,
+  MessagePostProcessor,
+  MessageProperties,
+} from './message/message.js';
+export { NestMicroserviceConverter } from './message/nest-microservice-converter.js';
+export type { PayloadTarget } from './message/payload-binding.js';
+
+// Listening
+export type { ManualAckContext, MessageContext } from './delivery/context.js';
+export type { KeyFunction } from './delivery/key.js';
+export type { HandlerOptions } from './listener/dispatch.js';
+export { RabbitListenerRegistry } from './listener/registry.js';
+export type {
+  ContainerOptions,
+  ListenerBinding,
+  ListenerOptions,
+  ListenerOverride,
+} from './options/listener-options.js';
+
+// Retry
+export { RetryInterceptorBuilder } from './retry/builder.js';
+export type { RetryPolicy } from './retry/policy.js';
+export {
+  RejectAndDontRequeueError,
+  RejectAndDontRequeueRecoverer,
+  RepublishMessageRecoverer,
+  type MessageRecoverer,
+  type RecoveryContext,
+} from './retry/recoverers.js';
+
+// Idempotency
+export type { IdempotencyOptions } from './idempotency/deduplicate-step.js';
+export { MemoryIdempotencyStore } from './idempotency/memory-store.js';
+export type { IdempotencyClaim, IdempotencyOutcome, IdempotencyStore } from './idempotency/store.js';
+
+// Operations
+export type { ConnectionStatus } from './connection/connection.js';
+export { RabbitHealth, type HealthReport, type LinkStatus } from './inspection/health.js';
+export {
+  RabbitTopology,
+  type ListenerDescription,
+  type TopologyDescription,
+} from './inspection/rabbit-topology.js';
+export {
+  RabbitEvents,
+  type FailureEvent,
+  type ListenerStatus,
+  type RabbitEventMap,
+} from './monitoring/events.js';
+
+// For add-ons
+export {
+  RABBIT_DRIVER,
+  type DriverChannel,
+  type DriverConnection,
+  type DriverObserver,
+  type QueueInfo,
+  type RabbitDriver,
+} from './connection/driver.js';
+export type { ConnectionSettings } from './connection/settings.js';
+export { copyForReplay, readHistory, type MessageHistory } from './message/history.js';
+export type { ReceivedMessage } from './message/message.js';
+export {
+  RABBIT_INSTRUMENTATION,
+  type Instrumentation,
+  type InstrumentedAttempt,
+  type InstrumentedSend,
+} from './monitoring/instrumentation.js';
+export { printable } from './support/text.js';
+export type { Clock } from './support/time.js';
+export { ManagedDeclarable, type ManagementAccess } from './topology/declarable.js';
+export { routeMessage, type RoutingTable } from './topology/routing.js';

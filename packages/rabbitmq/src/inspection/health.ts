@@ -1,0 +1,83 @@
+import type { Broker } from '../broker/broker.js';
+import type { Brokers } from '../broker/brokers.js';
+import type { ConnectionStatus } from '../connection/connection.js';
+import type { Containers } from '../listener/containers.js';
+import type { ListenerStatus } from '../monitoring/events.js';
+import { messageOf } from '../support/errors.js';
+
+/** The real state of a federation upstream or a shovel that the app declares. */
+export interface LinkStatus {
+  type: string;
+  name: string;
+  connection?: string;
+  state: 'up' | 'down';
+  reason?: string;
+}
+
+/** What `RabbitHealth` finds. */
+export interface HealthReport {
+  status: 'up' | 'down';
+  /** One line for each thing that is wrong. */
+  problems: string[];
+  connections: ConnectionStatus[];
+  listeners: ListenerStatus[];
+  links: LinkStatus[];
+}
+
+const HEALTHY_LISTENER = new Set(['consuming', 'standing-by', 'stopped']);
+
+/** Says whether the app can send and is consuming all that it should. */
+export class RabbitHealth {
+  /** @internal */
+  constructor(
+    private readonly brokers: Brokers,
+    private readonly containers: Containers,
+  ) {}
+
+  /** Never rejects. It asks the broker only about links. */
+  async report(): Promise<HealthReport> {
+    const brokers = this.brokers.all();
+    const links = (await Promise.all(brokers.map(inspectLinks))).flat();
+    const connections = brokers.flatMap(({ publishing, consuming }) => [publishing.status, consuming.status]);
+    const listeners = this.containers.all().map(({ reporter }) => reporter.status);
+    const line = (subject: string, { state, reason }: { state: string; reason?: string }): string =>
+      `${subject} is ${state}${reason ? `: ${reason}` : ''}`;
+    const problems = [
+      ...connections
+        .filter(({ state }) => state !== 'connected')
+        .map((it) => line(`The ${it.role} connection${it.connection ? ` of "${it.connection}"` : ''}`, it)),
+      ...brokers.flatMap(
+        (it) =>
+          it.topologyFailure?.message ??
+          (it.consuming.up && !it.canConsume ? 'The topology is being declared' : []),
+      ),
+      ...listeners
+        .filter(({ state }) => !HEALTHY_LISTENER.has(state))
+        .map((it) => line(`The listener ${it.id}`, it)),
+      ...links.filter(({ state }) => state === 'down').map((it) => line(`The ${it.type} "${it.name}"`, it)),
+    ];
+    return { status: problems.length > 0 ? 'down' : 'up', problems, connections, listeners, links };
+  }
+
+  /** The report as a `@nestjs/terminus` indicator: `health.check([() => rabbitHealth.check()])`. */
+  async check<Key extends string = 'rabbitmq'>(key = 'rabbitmq' as Key): Promise<Record<Key, HealthReport>> {
+    return { [key]: await this.report() } as Record<Key, HealthReport>;
+  }
+}
+
+async function inspectLinks({ topology, management, options }: Broker): Promise<LinkStatus[]> {
+  if (!management) return [];
+  const links = topology.all().flatMap((it) => (it.kind === 'managed' && it.inspect ? [it] : []));
+  return Promise.all(
+    links.map(async (link): Promise<LinkStatus> => {
+      const reason = await link.inspect?.(management).catch(messageOf);
+      return {
+        type: link.type,
+        name: link.name,
+        connection: options.name,
+        state: reason ? 'down' : 'up',
+        reason,
+      };
+    }),
+  );
+}

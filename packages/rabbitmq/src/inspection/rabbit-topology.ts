@@ -1,0 +1,55 @@
+import type { Brokers } from '../broker/brokers.js';
+import type { ListenerContainer } from '../listener/container.js';
+import type { Containers } from '../listener/containers.js';
+import { distinctWaits } from '../retry/policy.js';
+import type { RepublishMessageRecoverer } from '../retry/recoverers.js';
+import type { Declarable } from '../topology/declarable.js';
+
+/** A listener on one queue, and where its failures go. */
+export interface ListenerDescription {
+  id: string;
+  queue: string;
+  /** Its waits in `<queue>.retry.<ms>`. Empty if it retries in the process. */
+  retryWaits: number[];
+  /** The exchange and key that its recoverer names, if it does. */
+  parkingExchange?: { exchange: string; routingKey?: string };
+  /** Its own parking queue, unless the app declares a route through the queue's dead-letter exchange. */
+  parkingQueue?: string;
+}
+
+/** What an app declares and listens to on one connection. */
+export interface TopologyDescription {
+  connection?: string;
+  declarables: Declarable[];
+  listeners: ListenerDescription[];
+}
+
+/** The app's own declarations. It needs no broker, and works before `app.init()`. */
+export class RabbitTopology {
+  /** @internal */
+  constructor(
+    private readonly brokers: Brokers,
+    private readonly containers: Containers,
+    private readonly discover: () => Promise<void>,
+  ) {}
+
+  async describe(): Promise<TopologyDescription[]> {
+    await this.discover();
+    return this.brokers.all().map((broker) => ({
+      connection: broker.options.name,
+      declarables: broker.topology.all(),
+      listeners: this.containers.all().flatMap((it) => (it.broker === broker ? [describeListener(it)] : [])),
+    }));
+  }
+}
+
+function describeListener({ plan, parking }: ListenerContainer): ListenerDescription {
+  const { exchange, routingKey } = plan.recoverer as Partial<RepublishMessageRecoverer>;
+  return {
+    id: plan.id,
+    queue: plan.queue,
+    retryWaits: plan.retry.mode === 'stateful' ? distinctWaits(plan.retry, Infinity) : [],
+    parkingExchange: typeof exchange === 'string' ? { exchange, routingKey } : undefined,
+    parkingQueue: parking.hasDeadLetterRoute ? undefined : parking.fallback.queue.name,
+  };
+}

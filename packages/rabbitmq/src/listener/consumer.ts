@@ -1,0 +1,121 @@
+import { replyTextOf, type DriverChannel } from '../connection/driver.js';
+import { Delivery, type DeliverySource } from '../delivery/delivery.js';
+import type { Handle, Outcome } from '../delivery/step.js';
+import type { MessageConverter } from '../message/converter.js';
+import type { ReceivedMessage } from '../message/message.js';
+import { Changes } from '../support/changes.js';
+import { RabbitError } from '../support/errors.js';
+import { deferred, ignore, isThenable } from '../support/maybe-promise.js';
+import { endsWithin, sharedAbortController } from '../support/time.js';
+import { Acknowledger } from './acknowledger.js';
+import type { ListenerPlan } from './plan.js';
+
+const CLOSE_TIMEOUT = 2000;
+
+/** One consumer on one channel. This is the only place that settles deliveries, and only on that channel. */
+export class Consumer implements DeliverySource {
+  accepting = true;
+  private readonly stop = sharedAbortController();
+  private readonly loss = sharedAbortController();
+  readonly stopping = this.stop.signal;
+  readonly lost = this.loss.signal;
+  private readonly end = deferred<string>();
+  /** Resolves, with the reason, when no more deliveries will come. */
+  readonly ended = this.end.promise;
+  /** Called on the first delivery. */
+  onActive?: () => void;
+  private readonly acknowledger: Acknowledger;
+  private readonly changes = new Changes();
+  private unfinished = 0;
+  private cancelled?: Promise<void>;
+
+  constructor(
+    private readonly channel: DriverChannel,
+    readonly queue: string,
+    readonly converter: MessageConverter,
+    private readonly plan: ListenerPlan,
+    private readonly pipeline: Handle,
+  ) {
+    this.acknowledger = new Acknowledger(channel);
+    channel.onClose((refusal) => this.lose(refusal ? replyTextOf(refusal) : 'its channel was closed'));
+  }
+
+  async start(): Promise<void> {
+    const { prefetch, options } = this.plan;
+    const settings = { prefetch, exclusive: options.exclusive, priority: options.priority };
+    await this.channel.consume(this.queue, settings, (message) => {
+      // The broker may revive a consumer that it cancelled, which amqplib has forgotten. So the channel goes too.
+      if (!message) void this.abandon('the broker cancelled its consumer');
+      else if (this.accepting) this.receive(message);
+    });
+  }
+
+  /** Resolves when every handler that this consumer started has ended. */
+  whenIdle(): Promise<void> {
+    return this.changes.until(() => this.unfinished === 0);
+  }
+
+  outlast(work: Promise<unknown>): void {
+    this.unfinished++;
+    void work.finally(() => this.finishOne());
+  }
+
+  /** Lets running handlers finish within `timeout`, acks them, and closes. The rest go back to the queue. */
+  async drain(timeout: number): Promise<boolean> {
+    this.stopAccepting();
+    // A cancel would let a standby start on later messages while ours are still running.
+    if (!this.plan.ordered) this.cancelled = this.channel.cancel().catch(ignore);
+    const finished = await endsWithin(timeout, this.whenIdle());
+    await this.abandon('the listener was stopped');
+    return finished;
+  }
+
+  /** Closes the channel now, which hands back all that is unsettled. */
+  async abandon(reason: string): Promise<void> {
+    this.acknowledger.flush();
+    this.lose(reason);
+    await endsWithin(CLOSE_TIMEOUT, this.channel.close());
+  }
+
+  private receive(message: ReceivedMessage): void {
+    if (this.onActive) {
+      this.onActive();
+      this.onActive = undefined;
+    }
+    const tag = message.deliveryTag;
+    this.unfinished++;
+    const outcome = this.pipeline(new Delivery(this, message));
+    if (!isThenable(outcome)) return this.settle(tag, outcome);
+    (outcome as Promise<Outcome>).then(
+      (it) => this.settle(tag, it),
+      // No step rejects. If one ever does, a new channel is better than a delivery that is held for ever.
+      (error: Error) => {
+        this.finishOne();
+        void this.abandon(`a delivery could not be settled: ${error.message}`);
+      },
+    );
+  }
+
+  private settle(tag: number, outcome: Outcome): void {
+    if (outcome.kind === 'done') this.acknowledger.ack(tag);
+    else if (outcome.kind === 'rejected') this.acknowledger.reject(tag, false);
+    // Only once the cancel is through, or it would come straight back. Otherwise closing the channel returns it.
+    else void this.cancelled?.then(() => this.acknowledger.reject(tag, true));
+    this.finishOne();
+  }
+
+  private finishOne(): void {
+    if (--this.unfinished === 0 && !this.accepting) this.changes.notify();
+  }
+
+  private stopAccepting(): void {
+    this.accepting = false;
+    this.stop.abort();
+  }
+
+  private lose(reason: string): void {
+    this.end.resolve(reason);
+    this.loss.abort(new RabbitError('CLOSED', `The delivery can no longer be acked: ${reason}.`));
+    this.stopAccepting();
+  }
+}

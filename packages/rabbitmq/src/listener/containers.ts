@@ -1,0 +1,97 @@
+import type { Broker } from '../broker/broker.js';
+import type { RecovererSource } from '../retry/policy.js';
+import type { MessageRecoverer } from '../retry/recoverers.js';
+import { invalidOptions, RabbitError } from '../support/errors.js';
+import { ignore } from '../support/maybe-promise.js';
+import { endsWithin } from '../support/time.js';
+import { identityOf } from '../topology/topology.js';
+import { ListenerContainer } from './container.js';
+import type { Endpoint } from './endpoint.js';
+import type { LayeredListener } from './layers.js';
+import { planListener, type ListenerPlan } from './plan.js';
+
+/** All the listeners of an app, and their common start and stop. */
+export class Containers {
+  phase: 'booting' | 'running' | 'closed' = 'booting';
+  private readonly byId = new Map<string, ListenerContainer>();
+
+  constructor(private readonly resolveRecoverer: (source: RecovererSource) => MessageRecoverer) {}
+
+  /** The listener's declarables must be in the broker's topology by now. */
+  add(listener: LayeredListener, endpoint: Endpoint, broker: Broker): ListenerContainer {
+    const plan = planListener(listener, endpoint, {
+      definition: broker.topology.queue(listener.queue),
+      declare: broker.options.declare,
+      hasIdempotencyStore: !!broker.options.idempotencyStore,
+      resolveRecoverer: this.resolveRecoverer,
+    });
+    if (this.byId.has(plan.id))
+      throw invalidOptions(`Two listeners have the id "${plan.id}". Give each its own.`);
+    for (const other of this.all()) if (other.broker === broker) assertNotSplit(other.plan, plan);
+    const container = new ListenerContainer(plan, broker);
+    this.byId.set(plan.id, container);
+    return container;
+  }
+
+  remove({ plan }: ListenerContainer): void {
+    this.byId.delete(plan.id);
+  }
+
+  all(): ListenerContainer[] {
+    return [...this.byId.values()];
+  }
+
+  /** By full id, or by the id that was given to a listener on several queues. */
+  find(id: string): ListenerContainer[] {
+    return this.all().filter(({ plan }) => plan.id === id || plan.group === id);
+  }
+
+  /** Waits until it consumes, unless its broker starts in the background. A lasting fault leaves it stopped. */
+  async start(container: ListenerContainer): Promise<void> {
+    if (this.phase === 'closed')
+      throw new RabbitError('CLOSED', 'The application is closing, so no listener may start.');
+    const { startup, startupTimeout } = container.broker.options;
+    const started = container.start();
+    if (startup === 'background' && !container.broker.canConsume) return void started.catch(ignore);
+    if (!(await endsWithin(startupTimeout, started))) {
+      const { id, reason = container.broker.whyUnavailable() } = container.reporter.status;
+      throw new RabbitError(
+        'CONNECTION_FAILED',
+        `The listener ${id} did not start within ${startupTimeout} ms: ${reason}`,
+      );
+    }
+    try {
+      await started;
+    } catch (error) {
+      await container.stop();
+      throw error;
+    }
+  }
+
+  async startAll(): Promise<void> {
+    this.phase = 'running';
+    const automatic = this.all().filter(({ plan }) => plan.options.autoStartup !== false);
+    await Promise.all(
+      automatic.map(async (it) => {
+        if (it.broker.options.startup === 'wait') await this.start(it);
+        else it.start().catch(ignore);
+      }),
+    );
+  }
+
+  async stopAll(): Promise<void> {
+    this.phase = 'closed';
+    await Promise.all(this.all().map((container) => container.stop()));
+  }
+}
+
+/** Bindings belong to the queue and not to the listener, so each would get some of the other's messages. */
+function assertNotSplit(a: ListenerPlan, b: ListenerPlan): void {
+  if (a.queue !== b.queue || a.bindings.length === 0 || b.bindings.length === 0) return;
+  const routes = ({ bindings }: ListenerPlan): string => bindings.map(identityOf).sort().join();
+  if (routes(a) === routes(b)) return;
+  throw invalidOptions(
+    `${a.id} and ${b.id} bind "${a.queue}" differently, but would get its messages by turns, whatever their keys. ` +
+      'Give each a queue of its own, or use one class-level @RabbitListener with a @RabbitHandler({ key }) for each.',
+  );
+}

@@ -1,0 +1,95 @@
+import { invalidOptions } from '../support/errors.js';
+import { parseOptions } from '../support/option-schemas.js';
+import { Binding } from '../topology/binding.js';
+import { nameOf, valuesAmong, withoutUndefined, type Declarable } from '../topology/declarable.js';
+import { nameFault } from '../topology/rules.js';
+import {
+  listenerSchema,
+  type ContainerOptions,
+  type ListenerOptions,
+  type ListenerOverride,
+} from '../options/listener-options.js';
+
+export interface ListenerLayers {
+  listenerDefaults: ContainerOptions;
+  containerFactories: Record<string, ContainerOptions>;
+  listenerOverrides: Record<string, ListenerOverride>;
+}
+
+/** A listener on one of its queues, with its options laid over each other. */
+export interface LayeredListener {
+  id: string;
+  /** The id that was given, which names all the queues of a listener that has several. */
+  group?: string;
+  queue: string;
+  declarables: Declarable[];
+  bindings: Binding[];
+  options: ListenerOptions;
+  /** Without `listenerDefaults`. */
+  chosen: ListenerOptions;
+  /** Without the container factory either: what was said of this very listener. */
+  own: ListenerOptions;
+}
+
+const merge = (...layers: (ListenerOptions | undefined)[]): ListenerOptions =>
+  Object.assign({}, ...layers.map((layer) => withoutUndefined(layer ?? {}))) as ListenerOptions;
+
+/** Later wins: defaults, factory, decorator, override. `origin` is the handler's name. */
+export function layerListener(
+  given: ListenerOptions,
+  origin: string,
+  layers: ListenerLayers,
+): LayeredListener[] {
+  const decorator = parseOptions(listenerSchema, given, `The listener ${origin}`);
+  const { id: group, containerFactory: factoryName } = decorator;
+  const overrides = new Map(Object.entries(layers.listenerOverrides));
+  const factory = new Map(Object.entries(layers.containerFactories)).get(factoryName as string);
+  if (factoryName !== undefined && !factory) {
+    throw invalidOptions(
+      `${origin} names the container factory "${factoryName}", which is not in containerFactories.`,
+    );
+  }
+
+  const shared = merge(decorator, overrides.get(group as string));
+  const names = queueNames(shared);
+  if (names.length === 0)
+    throw invalidOptions(`${origin} has no queue to listen to. Give it "queues" or "bindings".`);
+  return names.map((queue) => {
+    const fault = nameFault(queue);
+    if (fault) throw invalidOptions(`A queue of ${origin} ${fault}`);
+    const id = group !== undefined && names.length === 1 ? group : `${group ?? origin}:${queue}`;
+    const override = id === group ? undefined : overrides.get(id);
+    if (override?.queues ?? override?.bindings) {
+      throw invalidOptions(
+        `listenerOverrides cannot move "${id}" to another queue. Give the listener an id of its own.`,
+      );
+    }
+    const own = merge(shared, override);
+    const bindings = bindingsOf(own, queue);
+    const values = valuesAmong(...[own.queues ?? []].flat().filter((it) => nameOf(it) === queue));
+    const chosen = merge(factory, own);
+    const options = merge(layers.listenerDefaults, chosen);
+    return { id, group, queue, bindings, declarables: [...values, ...bindings], options, chosen, own };
+  });
+}
+
+function queueNames({ queues = [], bindings = [] }: ListenerOptions): string[] {
+  return [...new Set([...[queues].flat(), ...[bindings].flat().map(({ queue }) => queue)].map(nameOf))];
+}
+
+function bindingsOf({ bindings = [] }: ListenerOptions, queue: string): Binding[] {
+  return [bindings]
+    .flat()
+    .filter((binding) => nameOf(binding.queue) === queue)
+    .flatMap(({ key, ...binding }) => {
+      const { exchange } = binding;
+      if (key?.length === 0 && typeof key !== 'string')
+        throw invalidOptions(`The binding of "${queue}" has an empty list of keys.`);
+      if (key === undefined && typeof exchange === 'object' && /^(direct|topic)$/.test(exchange.type)) {
+        throw invalidOptions(
+          `The binding of "${queue}" to the ${exchange.type} exchange "${exchange.name}" needs a key.`,
+        );
+      }
+      return [key ?? ''].flat().map((one) => new Binding({ ...binding, key: one }));
+    });
+}

@@ -1,0 +1,87 @@
+import { RabbitAdmin } from '../admin/rabbit-admin.js';
+import type { Brokers } from '../broker/brokers.js';
+import type { MessageContext } from '../delivery/context.js';
+import type { ListenerStatus } from '../monitoring/events.js';
+import type { ListenerOptions } from '../options/listener-options.js';
+import { invalidOptions } from '../support/errors.js';
+import type { ListenerContainer } from './container.js';
+import type { Containers } from './containers.js';
+import { functionEndpoint } from './invocation.js';
+import { layerListener } from './layers.js';
+
+/** Starts, stops, inspects and adds listeners at run time. The id given to a listener on several queues names them all. */
+export class RabbitListenerRegistry {
+  /** @internal */
+  constructor(
+    private readonly containers: Containers,
+    private readonly brokers: Brokers,
+  ) {}
+
+  /** Resolves once the listener consumes or stands by. */
+  async start(id: string): Promise<void> {
+    await Promise.all(this.find(id).map((container) => this.containers.start(container)));
+  }
+
+  /** Resolves once running handlers have finished, so do not await it in one of them. */
+  async stop(id: string): Promise<void> {
+    await Promise.all(this.find(id).map((container) => container.stop()));
+  }
+
+  /** The state of one listener; for one on several queues, on the first. */
+  get(id: string): ListenerStatus | undefined {
+    return this.containers.find(id)[0]?.reporter.status;
+  }
+
+  list(): ListenerStatus[] {
+    return this.containers.all().map(({ reporter }) => reporter.status);
+  }
+
+  /** Adds a listener, declares its values and, unless `autoStartup` is false, starts it with the others or now. */
+  async register<Payload = unknown, Context = MessageContext>(
+    options: ListenerOptions & { id: string },
+    handler: (payload: Payload, context: Context) => unknown,
+  ): Promise<void> {
+    const { id, connection, payloadType: type, schema } = options;
+    if (!id || typeof handler !== 'function')
+      throw invalidOptions('register() needs options with an id, and a handler.');
+    const broker = this.brokers.get(connection, `The listener ${id}`);
+    const listeners = layerListener(options, id, broker.options);
+    const declarables = listeners.flatMap((listener) => listener.declarables);
+    if (broker.options.declare && declarables.length > 0)
+      await new RabbitAdmin(broker).declare(...declarables);
+
+    const added: ListenerContainer[] = [];
+    try {
+      const endpoint = functionEndpoint(handler, { type, schema });
+      for (const listener of listeners) added.push(this.containers.add(listener, endpoint, broker));
+      if (this.containers.phase === 'booting') return;
+      const automatic = added.filter(({ plan }) => plan.options.autoStartup !== false);
+      await Promise.all(automatic.map((container) => this.containers.start(container)));
+    } catch (error) {
+      await this.discard(added);
+      throw error;
+    }
+  }
+
+  /** Stops a listener and forgets it. Its queues stay. */
+  async unregister(id: string): Promise<void> {
+    await this.discard(this.find(id));
+  }
+
+  private async discard(containers: ListenerContainer[]): Promise<void> {
+    await Promise.all(containers.map((container) => container.stop()));
+    for (const container of containers) this.containers.remove(container);
+  }
+
+  private find(id: string): ListenerContainer[] {
+    const found = this.containers.find(id);
+    if (found.length > 0) return found;
+    throw invalidOptions(
+      `No listener has the id "${id}". There are: ${
+        this.list()
+          .map((it) => it.id)
+          .join(', ') || 'none'
+      }.`,
+    );
+  }
+}

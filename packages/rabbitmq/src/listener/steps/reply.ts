@@ -1,0 +1,64 @@
+import type { Delivery } from '../../delivery/delivery.js';
+import type { Reporter } from '../../delivery/reporter.js';
+import { DONE, failed, failedForGood, type Outcome, type Step } from '../../delivery/step.js';
+import { Header } from '../../message/headers.js';
+import type { Recover } from '../../retry/recovery.js';
+import { messageOf } from '../../support/errors.js';
+import { andThen } from '../../support/maybe-promise.js';
+import { truncate } from '../../support/text.js';
+import type { Replier } from '../replier.js';
+
+const ERROR_TEXT_BYTES = 2048;
+
+/** Sends a result on, confirmed before the ack. Drops a request whose caller has stopped waiting. */
+export function sendResult(replier: Replier, hasSendTo: boolean): Step {
+  const send = (delivery: Delivery, outcome: Outcome): Outcome | Promise<Outcome> =>
+    outcome.kind === 'done' && outcome.reply
+      ? replier.send(delivery, outcome.reply).then(() => DONE, failed)
+      : outcome;
+
+  return (next) => (delivery) => {
+    if (!delivery.isRequest && !hasSendTo) return next(delivery);
+    if (delivery.isRequest && hasExpired(delivery)) return DONE;
+    return andThen(next(delivery), (outcome) => send(delivery, outcome));
+  };
+}
+
+/** Makes a message of the result while a failure to do so can still undo the handler's transaction. */
+export function encodeResult(replier: Replier, hasSendTo: boolean): Step {
+  const encode = (delivery: Delivery, outcome: Outcome): Outcome => {
+    if (outcome.kind !== 'done') return outcome;
+    try {
+      return { kind: 'done', reply: replier.encodeResult(delivery, outcome.result) };
+    } catch (error) {
+      return failedForGood(error);
+    }
+  };
+  return (next) => (delivery) =>
+    delivery.isRequest || hasSendTo
+      ? andThen(next(delivery), (outcome) => encode(delivery, outcome))
+      : next(delivery);
+}
+
+/** Telling the caller settles a failed request. It is parked only if even that fails. */
+export function answerFailures(replier: Replier, reporter: Reporter, recover: Recover): Recover {
+  return async (delivery, error) => {
+    if (!delivery.isRequest) return recover(delivery, error);
+    try {
+      await replier.send(
+        delivery,
+        replier.encode(delivery, { error: truncate(messageOf(error), ERROR_TEXT_BYTES) }),
+      );
+    } catch {
+      return recover(delivery, error);
+    }
+    reporter.logFailure('warn', delivery, error, 'and told its caller');
+    return DONE;
+  };
+}
+
+/** The broker expires a request only while it is in the queue, not while it waits in our prefetch. */
+function hasExpired({ message, receivedAt }: Delivery): boolean {
+  const { headers, expiration } = message.properties;
+  return Date.now() > Number(headers?.[Header.deadline] ?? receivedAt + Number(expiration));
+}

@@ -1,0 +1,29 @@
+import type { Message } from './message.js';
+
+/** A class, as a payload's type. */
+export type PayloadClass<T = unknown> = abstract new (...args: never[]) => T;
+
+/** What a converter may need to know about the message that it makes. */
+export interface ConversionContext {
+  routingKey: string;
+  /** The `type` property, if the sender gave one. */
+  type?: string;
+  /** Set on a request, to its correlation id. */
+  requestId?: string;
+}
+
+/** What a handler answered. */
+export type Reply = { value: unknown } | { error: string };
+
+/** Turns payloads into messages and back. Only the first two methods are needed. */
+export interface MessageConverter {
+  toMessage(payload: unknown, context: ConversionContext): Message;
+  /** `type` is what the handler asks for, if known. Throw if the body cannot be read: it is then parked. */
+  fromMessage(message: Message, type?: PayloadClass): unknown;
+  /** The name that `@RabbitHandler({ type })` matches, for a format that keeps it in the body. */
+  typeOf?(message: Message): string | undefined;
+  /** Makes a reply, for a format whose replies differ from its other messages. */
+  toReply?(reply: Reply): Message;
+  /** Reads a reply. `more` says that another part follows; a last part with no value keeps the one before. */
+  fromReply?(message: Message): Reply & { more?: boolean };
+}

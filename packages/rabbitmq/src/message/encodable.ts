@@ -1,0 +1,136 @@
+import { invalidMessage } from '../support/errors.js';
+import { isShortString, SHORT_STRING_BYTES } from '../support/text.js';
+import type { AddressedMessage, MessageHeaders, MessageProperties } from './message.js';
+
+/** The size of the buffer that amqplib encodes headers in. */
+export const MAX_HEADER_BYTES = 65_536;
+/** The longest time to live that RabbitMQ accepts: ten years. */
+export const MAX_TTL = 315_360_000_000;
+const MAX_HEADER_DEPTH = 64;
+
+export const STRING_PROPERTIES = [
+  'contentType',
+  'contentEncoding',
+  'correlationId',
+  'replyTo',
+  'messageId',
+  'type',
+  'userId',
+  'appId',
+] as const;
+
+/** Refuses a message that would close a channel or a connection. Rewrites its headers in their wire form. */
+export function assertEncodable({ exchange, routingKey, body, properties }: AddressedMessage): void {
+  if (!Buffer.isBuffer(body)) throw invalidMessage('A message body must be a Buffer.');
+  assertShortString('The exchange', exchange);
+  assertShortString('The routing key', routingKey);
+  assertProperties(properties);
+  if (properties.headers === undefined) return;
+  const writer = new HeaderWriter();
+  properties.headers = writer.headers(properties.headers);
+  if (writer.bytes > MAX_HEADER_BYTES) {
+    throw invalidMessage(
+      `The headers take ${writer.bytes} bytes, and at most ${MAX_HEADER_BYTES} fit. Move large values to the body.`,
+    );
+  }
+}
+
+/** The most bytes that one header takes on the wire; infinite if it cannot be written. */
+export function headerBytes(name: string, value: unknown): number {
+  const writer = new HeaderWriter();
+  try {
+    writer.headers({ [name]: value });
+    return writer.bytes;
+  } catch {
+    return Infinity;
+  }
+}
+
+// Spelt out, because a loop over the names would make every access a slow one on the send path.
+function assertProperties(it: MessageProperties): void {
+  if (it.contentType !== undefined) assertShortString('contentType', it.contentType);
+  if (it.contentEncoding !== undefined) assertShortString('contentEncoding', it.contentEncoding);
+  if (it.correlationId !== undefined) assertShortString('correlationId', it.correlationId);
+  if (it.replyTo !== undefined) assertShortString('replyTo', it.replyTo);
+  if (it.messageId !== undefined) assertShortString('messageId', it.messageId);
+  if (it.type !== undefined) assertShortString('type', it.type);
+  if (it.userId !== undefined) assertShortString('userId', it.userId);
+  if (it.appId !== undefined) assertShortString('appId', it.appId);
+  if (it.deliveryMode !== undefined) assertInteger('deliveryMode', it.deliveryMode, 2);
+  if (it.priority !== undefined) assertInteger('priority', it.priority, 255);
+  if (it.timestamp !== undefined) assertInteger('timestamp', it.timestamp, Number.MAX_SAFE_INTEGER);
+  if (it.expiration !== undefined) {
+    assertInteger('expiration', /^\d+$/.test(String(it.expiration)) ? Number(it.expiration) : NaN, MAX_TTL);
+  }
+}
+
+function assertShortString(what: string, value: unknown): void {
+  if (isShortString(value)) return;
+  const found = typeof value === 'string' ? `${Buffer.byteLength(value)} bytes long` : typeof value;
+  throw invalidMessage(`${what} must be a string of at most ${SHORT_STRING_BYTES} bytes, but is ${found}.`);
+}
+
+export function assertInteger(what: string, value: number, max: number): void {
+  if (Number.isInteger(value) && value >= 0 && value <= max) return;
+  throw invalidMessage(`${what} must be a whole number from 0 to ${max}.`);
+}
+
+/** Copies headers, counting their bytes, and converts or refuses what amqplib would garble. */
+class HeaderWriter {
+  bytes = 0;
+
+  headers(headers: MessageHeaders): MessageHeaders {
+    if (typeof headers !== 'object' || headers === null || Symbol.iterator in headers) {
+      throw invalidMessage('headers must be a plain object.');
+    }
+    for (const name of ['CC', 'BCC']) {
+      if (headers[name] !== undefined && !Array.isArray(headers[name])) {
+        throw invalidMessage(`The header "${name}" must be a list of routing keys.`);
+      }
+    }
+    return this.table(headers, undefined, 0);
+  }
+
+  private table(table: object, header: string | undefined, depth: number): MessageHeaders {
+    const entries = Object.entries(table).filter(([, value]) => value !== undefined);
+    this.bytes += 4;
+    for (const entry of entries) {
+      assertShortString('A header name', entry[0]);
+      this.bytes += 1 + Buffer.byteLength(entry[0]);
+      entry[1] = this.value(entry[1], header ?? entry[0], depth + 1);
+    }
+    return Object.fromEntries(entries);
+  }
+
+  private value(value: unknown, header: string, depth: number): unknown {
+    if (depth > MAX_HEADER_DEPTH) throw refuse(header, `more than ${MAX_HEADER_DEPTH} levels`);
+    this.bytes += 5;
+    if (typeof value === 'string') this.bytes += Buffer.byteLength(value);
+    else if (typeof value === 'number') {
+      // The broker closes the connection on these.
+      if (!Number.isFinite(value)) throw refuse(header, String(value));
+      this.bytes += 4;
+    } else if (typeof value === 'object' && value !== null) return this.object(value, header, depth);
+    else if (typeof value !== 'boolean' && value !== null)
+      throw refuse(header, `a value of type ${typeof value}`);
+    return value;
+  }
+
+  private object(value: object, header: string, depth: number): unknown {
+    if (Array.isArray(value)) return Array.from(value, (item) => this.value(item, header, depth + 1));
+    if (ArrayBuffer.isView(value)) {
+      this.bytes += value.byteLength;
+      return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+    }
+    const { toJSON } = value as { toJSON?: unknown };
+    if (typeof toJSON === 'function') return this.value(toJSON.call(value), header, depth + 1);
+    if (Symbol.iterator in value) throw refuse(header, `a ${value.constructor.name}`);
+    return this.table(value, header, depth);
+  }
+}
+
+function refuse(header: string, what: string): Error {
+  return invalidMessage(
+    `The header "${header}" holds ${what}, which AMQP cannot carry. Send it as a string.`,
+  );
+}

@@ -1,0 +1,24 @@
+/** The headers that this package writes or reads. Ours are stored on users' brokers: never rename one. */
+export const Header = {
+  /** The queue whose listener wrote the other failure headers. */
+  queue: 'x-warren-queue',
+  /** Where the message failed before it failed again, in a dead-letter queue's listener. */
+  failedIn: 'x-warren-failed-in',
+  retryCount: 'retry-count',
+  exceptionMessage: 'x-exception-message',
+  originalExchange: 'x-original-exchange',
+  originalRoutingKey: 'x-original-routingKey',
+  originalExpiration: 'x-warren-expiration',
+  originalUserId: 'x-warren-user-id',
+  dropped: 'x-warren-dropped',
+  sendId: 'x-warren-send-id',
+  deadline: 'x-warren-deadline',
+  error: 'x-warren-error',
+  delay: 'x-warren-delay',
+  deliveryCount: 'x-delivery-count',
+  requestId: 'X-Request-ID',
+  typeId: '__TypeId__',
+  batchFormat: 'springBatchFormat',
+  batchSize: 'amqp_batchSize',
+  autoDecompress: 'springAutoDecompress',
+} as const;

@@ -1,0 +1,66 @@
+import { plainToInstance, type ClassConstructor } from 'class-transformer';
+import { invalidMessage } from '../support/errors.js';
+import { decodeText, parseContentType } from './content-type.js';
+import type { MessageConverter, PayloadClass } from './converter.js';
+import { Header } from './headers.js';
+import { isInstance, parseJson, stringifyJson } from './json.js';
+import type { Message } from './message.js';
+
+/** The default converter: strings travel as text, Buffers as bytes, and all else as JSON. */
+export class JsonMessageConverter implements MessageConverter {
+  private readonly classes: Map<unknown, PayloadClass>;
+  private readonly typeIds: Map<unknown, string>;
+
+  /** `typeIds` maps Spring's `__TypeId__` values to classes, both ways. No other id ever picks a class. */
+  constructor({ typeIds = {} }: { typeIds?: Record<string, PayloadClass> } = {}) {
+    this.classes = new Map(Object.entries(typeIds));
+    this.typeIds = new Map(Object.entries(typeIds).map(([id, type]) => [type, id]));
+  }
+
+  toMessage(payload: unknown): Message {
+    if (typeof payload === 'string') {
+      return { body: Buffer.from(payload), properties: { contentType: 'text/plain' } };
+    }
+    if (ArrayBuffer.isView(payload)) {
+      const body = Buffer.from(payload.buffer, payload.byteOffset, payload.byteLength);
+      return { body, properties: { contentType: 'application/octet-stream' } };
+    }
+    const typeId = this.typeIds.size > 0 && isInstance(payload) && this.typeIds.get(payload.constructor);
+    return {
+      body: Buffer.from(stringifyJson(payload)),
+      properties: {
+        contentType: 'application/json',
+        headers: typeId ? { [Header.typeId]: typeId } : undefined,
+      },
+    };
+  }
+
+  fromMessage(message: Message, type?: PayloadClass): unknown {
+    if ((type as unknown) === Buffer || type === Uint8Array) return message.body;
+    const contentType = parseContentType(message.properties.contentType);
+    const { kind } = contentType;
+    if (kind === 'java') {
+      throw invalidMessage('The body is a serialized Java object. Give the sender a JSON message converter.');
+    }
+    if (kind === 'bytes' && !type) return message.body;
+    const text = decodeText(message, contentType);
+    if (type === String) return kind === 'text' || kind === 'bytes' ? text : unquote(text);
+    if (kind === 'text' && !type) return text;
+    // golevelup sends null as an empty body with no content type.
+    if (kind === 'unstated' && text === '') return null;
+
+    const value = parseJson(text);
+    const listed = this.classes.size > 0 && this.classes.get(message.properties.headers?.[Header.typeId]);
+    const fits = listed && (!type || listed.prototype instanceof type);
+    return fits ? plainToInstance(listed as ClassConstructor<unknown>, value) : value;
+  }
+}
+
+/** Senders that write everything as JSON quote their strings; others send them bare. */
+function unquote(text: string): string {
+  try {
+    return text.startsWith('"') ? (JSON.parse(text) as string) : text;
+  } catch {
+    return text;
+  }
+}

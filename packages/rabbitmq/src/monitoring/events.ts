@@ -1,0 +1,67 @@
+import type { ConnectionStatus } from '../connection/connection.js';
+import { messageOf } from '../support/errors.js';
+import { Log } from '../support/log.js';
+
+/** The state of one listener on one queue. */
+export interface ListenerStatus {
+  id: string;
+  queue: string;
+  connection?: string;
+  /** `standing-by`: another consumer has the queue. `impaired`: consuming, but deliveries are held up. */
+  state: 'stopped' | 'starting' | 'consuming' | 'standing-by' | 'impaired' | 'recovering';
+  reason?: string;
+}
+
+/** A failed attempt, and what it was an attempt at. */
+export interface FailureEvent {
+  listenerId: string;
+  queue: string;
+  connection?: string;
+  messageId?: string;
+  attempt: number;
+  error: unknown;
+}
+
+/** The events of `RabbitEvents`, by name. */
+export interface RabbitEventMap {
+  connection: ConnectionStatus;
+  listener: ListenerStatus;
+  /** A message will be tried again after `delay`. */
+  retry: FailureEvent & { delay: number };
+  /** A message has been given up, and its recoverer has dealt with it. */
+  parked: FailureEvent;
+}
+
+type Subscriber<Event> = (event: Event) => unknown;
+
+/** Typed events about connections, listeners and failures, for the whole app. */
+export class RabbitEvents {
+  private readonly subscribers = new Map<string, Set<Subscriber<never>>>();
+  private readonly log = new Log();
+
+  /** Returns the function that unsubscribes. What a subscriber throws is logged, and harms nothing. */
+  on<Name extends keyof RabbitEventMap>(
+    name: Name,
+    subscriber: Subscriber<RabbitEventMap[Name]>,
+  ): () => void {
+    const subscribers = this.subscribers.get(name) ?? new Set();
+    this.subscribers.set(name, subscribers.add(subscriber));
+    return () => void subscribers.delete(subscriber);
+  }
+
+  /** @internal */
+  emit<Name extends keyof RabbitEventMap>(name: Name, event: RabbitEventMap[Name]): void {
+    for (const subscriber of this.subscribers.get(name) ?? []) {
+      void observe(() => subscriber(event as never), `A subscriber to "${name}"`, this.log);
+    }
+  }
+}
+
+/** Calls users' code that only watches, so that its failure cannot become ours. */
+export async function observe(observer: () => unknown, who: string, log: Log): Promise<void> {
+  try {
+    await observer();
+  } catch (error) {
+    log.write('error', `${who} failed: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,34 @@
+import type { AddressedMessage, Message } from '../message/message.js';
+
+/** A message on its way out. `properties.headers` may be replaced, to add trace context. */
+export interface InstrumentedSend extends AddressedMessage {
+  connection?: string;
+  /** `send` and `request` come from the template; the rest from listeners. */
+  purpose: 'send' | 'request' | 'reply' | 'retry' | 'park' | 'delay';
+}
+
+/** One attempt at a delivery. `exchange` and `routingKey` are the original ones. */
+export interface InstrumentedAttempt extends Message {
+  connection?: string;
+  listenerId: string;
+  queue: string;
+  exchange: string;
+  routingKey: string;
+  attempt: number;
+}
+
+/** Hooks for tracing and metrics, as `nestjs-warren/opentelemetry` implements them. They must not throw. */
+export interface Instrumentation {
+  /** Called in the sender's async context. What it returns is called once, when the send is confirmed or fails. */
+  send(message: InstrumentedSend): ((error?: Error) => void) | undefined;
+  /** Must call `run` once and return its result, which never rejects. */
+  attempt<T extends { kind: string; error?: unknown }>(
+    attempt: InstrumentedAttempt,
+    run: () => T | Promise<T>,
+  ): T | Promise<T>;
+  /** Sees each amqplib channel before it is used. */
+  channel?(raw: unknown): void;
+}
+
+/** The token of the app's `Instrumentation`. Provide it in any module; without it, no hook is called. */
+export const RABBIT_INSTRUMENTATION = 'nestjs-warren:instrumentation';

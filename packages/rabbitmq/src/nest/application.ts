@@ -1,0 +1,120 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { Brokers } from '../broker/brokers.js';
+import { RABBIT_DRIVER, type RabbitDriver } from '../connection/driver.js';
+import { Containers } from '../listener/containers.js';
+import { RabbitEvents } from '../monitoring/events.js';
+import { RABBIT_INSTRUMENTATION, type Instrumentation } from '../monitoring/instrumentation.js';
+import type { RecovererSource } from '../retry/policy.js';
+import type { MessageRecoverer } from '../retry/recoverers.js';
+import { SuspectLock } from '../retry/suspect-lock.js';
+import { invalidOptions } from '../support/errors.js';
+import { endsWithin } from '../support/time.js';
+import { Explorer } from './explorer.js';
+import { Component } from './internals.js';
+
+const SHORTEST_FLUSH = 3000;
+
+/** The brokers and listeners of one Nest app, from boot to shutdown. */
+@Injectable()
+export class RabbitApplication {
+  readonly brokers: Brokers;
+  readonly containers = new Containers((source) => this.resolveRecoverer(source));
+  private discovered?: Promise<void>;
+  private closed?: Promise<void>;
+  private stoppingSince?: number;
+
+  constructor(
+    @Inject(RABBIT_DRIVER) driver: RabbitDriver,
+    @Inject(RabbitEvents) events: RabbitEvents,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+    @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
+  ) {
+    this.brokers = new Brokers({ driver, events, suspects: new SuspectLock() });
+  }
+
+  discover(): Promise<void> {
+    return (this.discovered ??= new Explorer(this.brokers, this.config).explore(
+      this.components(),
+      this.containers,
+    ));
+  }
+
+  connect(): Promise<void> {
+    return this.orClose(async () => {
+      await this.discover();
+      const instrumentation = this.singleton(RABBIT_INSTRUMENTATION) as Instrumentation | undefined;
+      await Promise.all(this.brokers.all().map((broker) => broker.start(instrumentation)));
+    });
+  }
+
+  startListeners(): Promise<void> {
+    return this.orClose(() => {
+      this.assertOverridesAreUsed();
+      return this.containers.startAll();
+    });
+  }
+
+  stopListeners(): Promise<void> {
+    this.stoppingSince ??= performance.now();
+    return this.containers.stopAll();
+  }
+
+  close(): Promise<void> {
+    this.closed ??= this.stopListeners().then(async () => {
+      const spent = performance.now() - (this.stoppingSince as number);
+      await Promise.all(
+        this.brokers.all().map((broker) => {
+          // Handlers and sends share the deadline, but the last sends always get a moment.
+          const { shutdownTimeout } = broker.options;
+          return broker.close(Math.max(shutdownTimeout - spent, Math.min(shutdownTimeout, SHORTEST_FLUSH)));
+        }),
+      );
+      const stores = new Set(this.brokers.all().map(({ options }) => options.idempotencyStore));
+      await endsWithin(SHORTEST_FLUSH, Promise.all(Array.from(stores, async (store) => store?.close?.())));
+    });
+    return this.closed;
+  }
+
+  /** Nest runs no shutdown hook after a failed boot, and open sockets would keep the process alive. */
+  private async orClose(step: () => Promise<void>): Promise<void> {
+    try {
+      await step();
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  private components(): Component[] {
+    return Component.all(this.modules, this.moduleRef);
+  }
+
+  private singleton(token: unknown): unknown {
+    return this.components().find((it) => it.token === token && !it.scoped)?.instance;
+  }
+
+  private resolveRecoverer(source: RecovererSource): MessageRecoverer {
+    const recoverer =
+      typeof source === 'function' ? (this.singleton(source) as MessageRecoverer | undefined) : source;
+    if (typeof recoverer?.recover === 'function') return recoverer;
+    const { name } = source as { name: string };
+    throw invalidOptions(
+      `The recoverer ${name} must be a singleton provider with a recover() method. Add it to a module's providers, or pass new ${name}().`,
+    );
+  }
+
+  private assertOverridesAreUsed(): void {
+    for (const broker of this.brokers.all()) {
+      const unused = Object.keys(broker.options.listenerOverrides).find(
+        (id) => !this.containers.find(id).some((container) => container.broker === broker),
+      );
+      if (unused === undefined) continue;
+      const ids = this.containers.all().flatMap((it) => (it.broker === broker ? [it.plan.id] : []));
+      throw invalidOptions(
+        `listenerOverrides has "${unused}", but no listener has that id. There are: ${ids.join(', ') || 'none'}.`,
+      );
+    }
+  }
+}

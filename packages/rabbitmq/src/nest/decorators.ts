@@ -1,0 +1,64 @@
+import type { HandlerOptions } from '../listener/dispatch.js';
+import type { PayloadTarget } from '../message/payload-binding.js';
+import { parseAddress } from '../message/reply-to.js';
+import type { ListenerOptions } from '../options/listener-options.js';
+import { record, type Pipe } from './metadata.js';
+
+/**
+ * Makes a method of a provider or a controller a listener, with `(payload, context)` as its parameters.
+ * On a class, it hands each message to one of the `@RabbitHandler` methods. It may be repeated.
+ */
+export function RabbitListener(options: ListenerOptions): ClassDecorator & MethodDecorator {
+  return (target: object, method?: string | symbol): void => record('listener', options, target, method);
+}
+
+/** Picks the messages that this method gets from its class's `@RabbitListener`. */
+export function RabbitHandler(options: HandlerOptions): MethodDecorator {
+  return (target, method) => record('handler', options, target, method);
+}
+
+/**
+ * Declares what the method returns: a queue, an exchange, a binding, or a list of them, now or by promise.
+ * The method runs once, so every caller gets the same value.
+ */
+export function Declare(options: { connection?: string } = {}): MethodDecorator {
+  return (target, method, descriptor: PropertyDescriptor) => {
+    record('declaration', options, target, method);
+    const make = descriptor.value as (this: object) => unknown;
+    const made = new WeakMap<object, unknown>();
+    descriptor.value = function (this: object): unknown {
+      if (!made.has(this)) made.set(this, make.call(this));
+      return made.get(this);
+    };
+  };
+}
+
+/**
+ * Sends the handler's result on, unless it is null or undefined or the message has a reply address.
+ * A single argument is a queue's name, or `exchange/key` as in Spring.
+ */
+export function SendTo(exchange: string, routingKey?: string): MethodDecorator {
+  const address = routingKey === undefined ? parseAddress(exchange) : { exchange, routingKey };
+  return (target, method) => record('sendTo', address, target, method);
+}
+
+/** The payload. Takes `{ type }` or `{ schema }`, and pipes. */
+export function RabbitPayload(...options: (PayloadTarget | Pipe)[]): ParameterDecorator {
+  const isPipe = (it: PayloadTarget | Pipe): it is Pipe => typeof it === 'function' || 'transform' in it;
+  const target = options.find((it): it is PayloadTarget => !isPipe(it)) ?? {};
+  const pipes = options.filter(isPipe);
+  return (owner, method, index) =>
+    record('parameter', { source: 'payload', target, index, pipes }, owner, method);
+}
+
+/** One header, in any letter case if none has exactly this name; or without a name, all of them. */
+export function RabbitHeader(name?: string, ...pipes: Pipe[]): ParameterDecorator {
+  return (owner, method, index) =>
+    record('parameter', { source: 'header', name, index, pipes }, owner, method);
+}
+
+/** The `MessageContext`. */
+export function RabbitContext(): ParameterDecorator {
+  return (owner, method, index) =>
+    record('parameter', { source: 'context', index, pipes: [] }, owner, method);
+}

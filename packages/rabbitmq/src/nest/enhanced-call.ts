@@ -1,0 +1,91 @@
+import { HttpException } from '@nestjs/common';
+import type { Delivery } from '../delivery/delivery.js';
+import { failed, failedForGood, type Outcome } from '../delivery/step.js';
+import { outcomeOf } from '../listener/invocation.js';
+import { bindPayload } from '../message/payload-binding.js';
+import { RabbitError } from '../support/errors.js';
+import type { Enhancers, Method } from './internals.js';
+import { argumentFor, type Signature } from './parameters.js';
+
+export interface Target {
+  instance: object;
+  name: string;
+  signature: Signature;
+  enhancers: Enhancers;
+}
+
+/** Calls a handler in Nest's order: guards, interceptors, conversion and pipes, the method, and filters. */
+export async function callEnhanced(target: Target, delivery: Delivery, context: unknown): Promise<Outcome> {
+  const { instance, name, signature, enhancers } = target;
+  const args: unknown[] = [undefined, context];
+  // A handler can throw the same exceptions as a guard or a pipe, so a failure is judged by where it happened.
+  let stage: 'reading' | 'guards' | 'running' = 'reading';
+  let outcome: Outcome;
+  try {
+    args[0] = delivery.batch?.payloads ?? delivery.decode(signature.target.type);
+    stage = 'guards';
+    if (!(await enhancers.canActivate(args))) {
+      stage = 'reading';
+      throw new RabbitError('ACCESS_REFUSED', 'A guard refused the message.');
+    }
+    stage = 'running';
+    outcome = await outcomeOf(
+      enhancers.intercept(args, async () => {
+        stage = 'reading';
+        const values = await resolveArguments(target, args, !!delivery.batch);
+        stage = 'running';
+        return ((instance as Record<string, Method>)[name] as Method)(...values);
+      }),
+    );
+  } catch (error) {
+    outcome = failed(error);
+  }
+  if (outcome.kind !== 'failed') return outcome;
+
+  const final =
+    stage === 'reading' ? !isServerFault(outcome.error) : stage === 'guards' && isRefusal(outcome.error);
+  const error = await filter(enhancers, outcome.error, args);
+  return final ? failedForGood(error) : failed(error);
+}
+
+async function resolveArguments(
+  { signature, enhancers }: Target,
+  args: unknown[],
+  bound: boolean,
+): Promise<unknown[]> {
+  const payload = bound ? args[0] : await bindPayload(args[0], signature.target, signature.list);
+  const values: unknown[] = [];
+  for (const parameter of signature.parameters) {
+    const custom = parameter.source === 'custom';
+    let value = custom
+      ? await parameter.factory(parameter.data, enhancers.context(args))
+      : argumentFor(parameter, payload, args[1]);
+    const metadata = {
+      type: parameter.source === 'payload' ? ('body' as const) : ('custom' as const),
+      metatype: parameter.metatype,
+      data: custom ? parameter.data : parameter.source === 'header' ? parameter.name : undefined,
+    };
+    if (parameter.source !== 'context') {
+      for (const pipe of enhancers.pipes(parameter.pipes)) value = await pipe.transform(value, metadata);
+    }
+    values[parameter.index] = value;
+  }
+  return values;
+}
+
+/** A filter may watch a failure, or replace its error by throwing. Nothing that it returns makes it a success. */
+async function filter(enhancers: Enhancers, error: unknown, args: unknown[]): Promise<unknown> {
+  const outcome = await outcomeOf((async () => enhancers.filter(error, args))());
+  return outcome.kind === 'failed' ? outcome.error : error;
+}
+
+const statusOf = (error: unknown): number => (error instanceof HttpException ? error.getStatus() : 0);
+
+/** A timeout, too many requests, or a 5xx: a later attempt may fare better. */
+function isServerFault(error: unknown): boolean {
+  return statusOf(error) >= 500 || statusOf(error) === 408 || statusOf(error) === 429;
+}
+
+function isRefusal(error: unknown): boolean {
+  return statusOf(error) > 0 && !isServerFault(error);
+}

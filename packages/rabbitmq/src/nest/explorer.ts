@@ -1,0 +1,119 @@
+import type { Type } from '@nestjs/common';
+import { MetadataScanner, type ApplicationConfig } from '@nestjs/core';
+import { z } from 'zod';
+import type { Broker } from '../broker/broker.js';
+import type { Brokers } from '../broker/brokers.js';
+import type { Containers } from '../listener/containers.js';
+import { dispatchAmong } from '../listener/dispatch.js';
+import type { Endpoint } from '../listener/endpoint.js';
+import { layerListener, type LayeredListener } from '../listener/layers.js';
+import type { ListenerOptions } from '../options/listener-options.js';
+import { invalidOptions } from '../support/errors.js';
+import { parseOptions } from '../support/option-schemas.js';
+import { isDeclarable } from '../topology/declarable.js';
+import type { Component, Method } from './internals.js';
+import { recorded } from './metadata.js';
+import { methodEndpoint } from './method-endpoint.js';
+
+interface Found {
+  listener: LayeredListener;
+  endpoint: Endpoint;
+  broker: Broker;
+}
+
+const names = z.union([z.string(), z.array(z.string()).min(1)], 'expected a string or a list of them');
+const handlerSchema = z.strictObject({ type: names, key: names, isDefault: z.boolean() }).partial();
+
+/** Finds the app's declarations and listeners in its providers and controllers. */
+export class Explorer {
+  private readonly scanner = new MetadataScanner();
+  private readonly found: Found[] = [];
+
+  constructor(
+    private readonly brokers: Brokers,
+    private readonly config: ApplicationConfig,
+  ) {}
+
+  async explore(components: readonly Component[], containers: Containers): Promise<void> {
+    const seen = new Set<unknown>();
+    for (const component of components) {
+      const { instance } = component;
+      if (typeof instance !== 'object' || instance === null || seen.has(instance)) continue;
+      seen.add(instance);
+      const values = (Array.isArray(instance) ? instance.flat() : [instance]).filter(isDeclarable);
+      const origin = `the provider ${component.name}`;
+      if (values.length > 0) this.brokers.get(undefined, origin).topology.add(values, origin);
+      else await this.exploreClass(component, Object.getPrototypeOf(instance) as object | null);
+    }
+    // Only now is it known how each queue is defined, wherever that was said.
+    for (const { listener, endpoint, broker } of this.found) containers.add(listener, endpoint, broker);
+  }
+
+  private async exploreClass(component: Component, prototype: object | null): Promise<void> {
+    if (!prototype || typeof prototype.constructor !== 'function') return;
+    const type = prototype.constructor as Type;
+    const methods = this.scanner.getAllMethodNames(prototype);
+    const endpointOf = (method: string, options: ListenerOptions, broker: Broker): Endpoint =>
+      methodEndpoint(component, method, options, broker.options.globalEnhancers ? this.config : undefined);
+
+    for (const method of methods) {
+      const origin = `${type.name}.${method}`;
+      for (const { connection } of recorded('declaration', prototype, method)) {
+        await this.declare(component, method, `${origin}()`, connection);
+      }
+      for (const options of recorded('listener', prototype, method)) {
+        this.listen(options, origin, (broker) => endpointOf(method, options, broker));
+      }
+    }
+
+    const handlers = methods.flatMap((method) =>
+      recorded('handler', prototype, method).map((given) => {
+        const name = `${type.name}.${method}`;
+        return { method, name, options: parseOptions(handlerSchema, given, `The @RabbitHandler on ${name}`) };
+      }),
+    );
+    const classListeners = recorded('listener', type);
+    if (handlers[0] && classListeners.length === 0) {
+      throw invalidOptions(
+        `${handlers[0].name} is a @RabbitHandler, but its class has no @RabbitListener. Add one.`,
+      );
+    }
+    for (const options of classListeners) {
+      this.listen(options, type.name, (broker) =>
+        dispatchAmong(
+          handlers.map((it) => ({ ...it, endpoint: endpointOf(it.method, options, broker) })),
+          type.name,
+        ),
+      );
+    }
+  }
+
+  private async declare(
+    component: Component,
+    method: string,
+    origin: string,
+    connection?: string,
+  ): Promise<void> {
+    if (component.scoped)
+      throw invalidOptions(`${origin} is a @Declare() method of a scoped provider. Move it to a singleton.`);
+    const values = [await ((component.instance as Record<string, Method>)[method] as Method)()].flat(
+      Infinity,
+    );
+    if (!values.every(isDeclarable)) {
+      throw invalidOptions(
+        `${origin} must return queues, exchanges or bindings. Is .build() or .with(key) missing?`,
+      );
+    }
+    this.brokers.get(connection, origin).topology.add(values, origin);
+  }
+
+  private listen(options: ListenerOptions, origin: string, endpointOn: (broker: Broker) => Endpoint): void {
+    const broker = this.brokers.get(options?.connection, origin);
+    const listeners = layerListener(options, origin, broker.options);
+    const endpoint = endpointOn(broker);
+    for (const listener of listeners) {
+      broker.topology.add(listener.declarables, `the listener ${origin}`);
+      this.found.push({ listener, endpoint, broker });
+    }
+  }
+}

@@ -1,0 +1,61 @@
+import type { Type } from '@nestjs/common';
+import type { MessageContext } from '../delivery/context.js';
+import type { PayloadClass } from '../message/converter.js';
+import type { PayloadTarget } from '../message/payload-binding.js';
+import type { ListenerOptions } from '../options/listener-options.js';
+import { customParameters, type CustomParameter } from './internals.js';
+import { recorded, type ParameterMetadata } from './metadata.js';
+
+export type Parameter = (ParameterMetadata | ({ source: 'custom' } & CustomParameter)) & { metatype?: Type };
+
+/** What a handler method asks for. */
+export interface Signature {
+  parameters: Parameter[];
+  target: PayloadTarget;
+  /** Whether the payload is a list, whose items `target` describes. */
+  list: boolean;
+}
+
+/** Undecorated parameters get, in order, the payload and the context, unless a decorator has claimed those. */
+export function readSignature(type: Type, method: string, listener: ListenerOptions): Signature {
+  const prototype = type.prototype as object;
+  const types = (Reflect.getMetadata('design:paramtypes', prototype, method) ?? []) as (Type | undefined)[];
+  const parameters: Parameter[] = [
+    ...recorded('parameter', prototype, method),
+    ...customParameters(type, method).map((it): Parameter => ({ ...it, source: 'custom' })),
+  ];
+  for (const source of ['payload', 'context'] as const) {
+    if (parameters.some((it) => it.source === source)) continue;
+    let index = 0;
+    while (parameters.some((it) => it.index === index)) index++;
+    parameters.push({ source, index, pipes: [], target: {} });
+  }
+
+  const payload = parameters.find((it) => it.source === 'payload') as Parameter & { target: PayloadTarget };
+  const reflected: unknown = types[payload.index];
+  const named = payload.target.type ?? listener.payloadType;
+  // Interfaces and unions reflect as Object, and lists as Array, which says nothing of their items.
+  const inferred =
+    reflected === Object || reflected === Array ? undefined : (reflected as PayloadClass | undefined);
+  return {
+    parameters: parameters
+      .map((it) => ({ ...it, metatype: types[it.index] }))
+      .sort((a, b) => a.index - b.index),
+    target: { type: named ?? inferred, schema: payload.target.schema ?? listener.schema },
+    list: reflected === Array,
+  };
+}
+
+/** The value of a parameter of ours, before any pipe. A batch has a list of contexts, and so lists of headers. */
+export function argumentFor(parameter: Parameter, payload: unknown, context: unknown): unknown {
+  if (parameter.source !== 'header') return parameter.source === 'payload' ? payload : context;
+  const { name } = parameter;
+  const read = ({ headers }: MessageContext): unknown => {
+    if (name === undefined) return headers;
+    const key = Object.hasOwn(headers, name)
+      ? name
+      : Object.keys(headers).find((it) => it.toLowerCase() === name.toLowerCase());
+    return key === undefined ? undefined : headers[key];
+  };
+  return Array.isArray(context) ? context.map(read) : read(context as MessageContext);
+}

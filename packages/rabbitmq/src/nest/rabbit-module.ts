@@ -1,0 +1,67 @@
+import {
+  ConfigurableModuleBuilder,
+  Module,
+  type ConfigurableModuleAsyncOptions,
+  type DynamicModule,
+} from '@nestjs/common';
+import { RabbitAdmin } from '../admin/rabbit-admin.js';
+import { Broker } from '../broker/broker.js';
+import { DelayMover } from '../delay/mover.js';
+import type { RabbitModuleOptions } from '../options/module-options.js';
+import { invalidOptions } from '../support/errors.js';
+import { RabbitTemplate } from '../template/rabbit-template.js';
+import { RabbitApplication } from './application.js';
+import { RabbitCoreModule } from './core-module.js';
+import { getRabbitAdminToken, getRabbitTemplateToken } from './tokens.js';
+
+/** The options of `forRootAsync`. A `useClass` or `useExisting` provider has a `createRabbitOptions()` method. */
+export interface RabbitModuleAsyncOptions extends ConfigurableModuleAsyncOptions<
+  RabbitModuleOptions,
+  'createRabbitOptions'
+> {
+  /** Here and not in the factory's result, since injection tokens are made from it. */
+  name?: string;
+}
+
+const OPTIONS = 'nestjs-warren:options';
+
+const { ConfigurableModuleClass: Configurable } = new ConfigurableModuleBuilder<RabbitModuleOptions>({
+  optionsInjectionToken: OPTIONS,
+})
+  .setFactoryMethodName('createRabbitOptions')
+  .build();
+
+/** Connects the app to RabbitMQ. It is global: import it once for each broker. */
+@Module({})
+export class RabbitModule {
+  static forRoot(options: RabbitModuleOptions): DynamicModule {
+    return RabbitModule.forRootAsync({ name: options?.name, useFactory: () => options });
+  }
+
+  static forRootAsync({ name, ...source }: RabbitModuleAsyncOptions): DynamicModule {
+    const { imports = [], providers = [] } = Configurable.registerAsync(source);
+    const [template, admin] = [getRabbitTemplateToken(name), getRabbitAdminToken(name)];
+    const createBroker = (
+      options: RabbitModuleOptions | undefined,
+      { brokers }: RabbitApplication,
+    ): Broker => {
+      if ((options?.name ?? name) !== name)
+        throw invalidOptions('Give "name" to forRootAsync itself, beside useFactory.');
+      return brokers.add({ urls: undefined, ...options, name });
+    };
+    const createTemplate = (broker: Broker, { containers }: RabbitApplication): RabbitTemplate =>
+      new RabbitTemplate(broker, new DelayMover(broker, containers));
+    return {
+      module: RabbitModule,
+      global: true,
+      imports: [...imports, RabbitCoreModule],
+      providers: [
+        ...providers,
+        { provide: Broker, useFactory: createBroker, inject: [OPTIONS, RabbitApplication] },
+        { provide: template, useFactory: createTemplate, inject: [Broker, RabbitApplication] },
+        { provide: admin, useFactory: (broker: Broker) => new RabbitAdmin(broker), inject: [Broker] },
+      ],
+      exports: [template, admin],
+    };
+  }
+}

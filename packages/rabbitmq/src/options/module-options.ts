@@ -1,0 +1,123 @@
+import type { ConnectionOptions } from 'node:tls';
+import { z } from 'zod';
+import type { CredentialsSource } from '../connection/settings.js';
+import type { IdempotencyStore } from '../idempotency/store.js';
+import {
+  containerSchema,
+  converter,
+  overrideSchema,
+  postProcessors,
+  type ContainerOptions,
+  type ListenerOverride,
+} from './listener-options.js';
+import type { MessageConverter } from '../message/converter.js';
+import { JsonMessageConverter } from '../message/json-converter.js';
+import type { MessagePostProcessor } from '../message/message.js';
+import { callback, flag, implementing, integer, parseOptions } from '../support/option-schemas.js';
+
+/** The options of a `RabbitTemplate`. */
+export interface TemplateOptions {
+  /** How long a send may wait for its confirm, and a request for its reply: 30 s by default. */
+  timeout?: number;
+  /** Whether a send that reaches no queue rejects: true by default. */
+  mandatory?: boolean;
+  /** How many sends may wait while the broker is away or blocking: 10,000 by default. */
+  maxPending?: number;
+  /** How many bytes those may hold: 64 MiB by default. */
+  maxPendingBytes?: number;
+  /** The largest body: 16 MiB by default, as on RabbitMQ 4. */
+  maxMessageBytes?: number;
+  /** `JsonMessageConverter` by default. Listeners use it too, unless they have their own. */
+  converter?: MessageConverter;
+  beforeSendPostProcessors?: readonly MessagePostProcessor[];
+  /** For replies and polled messages. Listeners use them too, unless they have their own. */
+  afterReceivePostProcessors?: readonly MessagePostProcessor[];
+}
+
+/** The options of `RabbitModule`. Times are milliseconds unless the name says otherwise. */
+export interface RabbitModuleOptions {
+  /** The nodes of one cluster: one URL, a list, or a comma-separated string. `undefined` fails the boot. */
+  urls: string | readonly string[] | undefined;
+  /** Names a second broker or vhost. */
+  name?: string;
+  /** `'wait'`, the default, holds the boot until the broker is there. `'background'` lets it go on. */
+  startup?: 'wait' | 'background';
+  /** How long the boot waits: 30 s by default. */
+  startupTimeout?: number;
+  /** How long running handlers may finish: 20 s by default. */
+  shutdownTimeout?: number;
+  /** With `false`, nothing is declared or checked on the broker unless `RabbitAdmin` is called. */
+  declare?: boolean;
+  /** Those of the URL by default. */
+  credentials?: CredentialsSource;
+  /** Node's TLS options, for `amqps://` URLs. */
+  tls?: ConnectionOptions;
+  /** The URL's `heartbeat`, or else 20. */
+  heartbeatSeconds?: number;
+  /** The URL of the management API, for `nestjs-warren/links`. Without credentials of its own it uses the broker's. */
+  management?: string;
+  template?: TemplateOptions;
+  listenerDefaults?: ContainerOptions;
+  containerFactories?: Record<string, ContainerOptions>;
+  /** Options by listener id. They win over the decorator's. */
+  listenerOverrides?: Record<string, ListenerOverride>;
+  /** Needed by any `idempotent` listener. */
+  idempotencyStore?: IdempotencyStore;
+  /** Whether app-wide guards, interceptors, pipes and filters also run on listeners: false by default. */
+  globalEnhancers?: boolean;
+}
+
+type Optional = 'name' | 'credentials' | 'tls' | 'heartbeatSeconds' | 'management' | 'idempotencyStore';
+
+export interface BrokerOptions
+  extends
+    Required<Omit<RabbitModuleOptions, Optional | 'urls' | 'template'>>,
+    Pick<RabbitModuleOptions, Optional> {
+  urls: string | readonly string[];
+  template: Required<TemplateOptions>;
+}
+
+const MIB = 2 ** 20;
+
+const schema: z.ZodType<BrokerOptions> = z.strictObject({
+  urls: z.union([z.string(), z.array(z.string())], 'expected a URL or a list of them; is RABBITMQ_URL set?'),
+  name: z.string().min(1).optional(),
+  startup: z.enum(['wait', 'background']).default('wait'),
+  startupTimeout: integer(1).default(30_000),
+  shutdownTimeout: integer(0).default(20_000),
+  declare: flag.default(true),
+  credentials: z
+    .union(
+      [
+        z.literal('external'),
+        callback<CredentialsSource>(),
+        z.strictObject({ username: z.string(), password: z.string() }),
+      ],
+      "expected { username, password }, a function that returns them, or 'external'",
+    )
+    .optional(),
+  tls: z.record(z.string(), z.unknown()).optional(),
+  heartbeatSeconds: integer(1, 65_535).optional(),
+  management: z.string().optional(),
+  template: z
+    .strictObject({
+      timeout: integer(1).default(30_000),
+      mandatory: flag.default(true),
+      maxPending: integer(0).default(10_000),
+      maxPendingBytes: integer(0, Number.MAX_SAFE_INTEGER).default(64 * MIB),
+      maxMessageBytes: integer(1, 512 * MIB).default(16 * MIB),
+      converter: converter.default(() => new JsonMessageConverter()),
+      beforeSendPostProcessors: postProcessors.default([]),
+      afterReceivePostProcessors: postProcessors.default([]),
+    })
+    .prefault({}),
+  listenerDefaults: containerSchema.default({}),
+  containerFactories: z.record(z.string(), containerSchema).default({}),
+  listenerOverrides: z.record(z.string(), overrideSchema).default({}),
+  idempotencyStore: implementing<IdempotencyStore>('runOnce').optional(),
+  globalEnhancers: flag.default(false),
+});
+
+export function resolveOptions(options: RabbitModuleOptions): BrokerOptions {
+  return parseOptions(schema, options, 'RabbitModule');
+}

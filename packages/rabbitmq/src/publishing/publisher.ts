@@ -1,0 +1,276 @@
+import { ChannelPool } from '../connection/channel-pool.js';
+import type { DriverChannel } from '../connection/driver.js';
+import type { AddressedMessage } from '../message/message.js';
+import type { Changes } from '../support/changes.js';
+import { invalidMessage, messageOf, type RabbitError } from '../support/errors.js';
+import { deferred } from '../support/maybe-promise.js';
+import { backoff, systemClock } from '../support/time.js';
+import { Backlog, type BacklogLimits } from './backlog.js';
+import { Lane } from './lane.js';
+import { returnKeyOf, type Send } from './send.js';
+
+/** The publishing connection, as a publisher sees it. */
+export interface Outlet {
+  /** Connected, not blocked, and the topology stands. */
+  readonly canPublish: boolean;
+  readonly changes: Changes;
+  readonly closing: AbortSignal;
+  whyUnavailable(): string | undefined;
+}
+
+const PROBE_CHANNELS = 8;
+const REMEMBERED_EXCHANGES = 10_000;
+const TRUSTED_BYTES = 2 ** 20;
+
+/**
+ * Gets sends confirmed, in order for each exchange, through any outage. The broker answers a bad send by closing
+ * its channel, so a send that may be bad goes alone on a borrowed channel, and the rest share one.
+ */
+export class Publisher {
+  private readonly lanes = new Map<string, Lane>();
+  private readonly backlog: Backlog;
+  private readonly probes: ChannelPool;
+  private shared?: DriverChannel;
+  private opening = false;
+  private closed = false;
+  private provenUser?: string;
+  private provenBytes = TRUSTED_BYTES;
+
+  constructor(
+    private readonly outlet: Outlet,
+    private readonly openChannel: () => Promise<DriverChannel>,
+    private readonly limits: BacklogLimits,
+  ) {
+    this.backlog = new Backlog(limits, () => this.sweep());
+    this.probes = new ChannelPool(() => this.open(), PROBE_CHANNELS);
+    outlet.changes.watch(() => this.pumpAll());
+  }
+
+  enqueue(send: Send): void {
+    this.backlog.add(send);
+    if (this.closed)
+      return this.settle(send, send.givenUp('CLOSED', 'came after the application had closed'));
+    if (this.backlog.overLimit && (!this.outlet.canPublish || this.backlog.stalled)) return this.shed(send);
+    const lane = this.lanes.get(send.message.exchange) ?? this.addLane(send.message.exchange);
+    lane.waiting.push(send);
+    this.pump(lane);
+  }
+
+  /** Ends a send that is still unanswered. It is not written after this. */
+  giveUp(send: Send, error: RabbitError | undefined): void {
+    if (send.settled) return;
+    const lane = this.lanes.get(send.message.exchange);
+    lane?.land(send);
+    this.settle(send, error);
+    // It may stay in its lane behind older sends, but its body need not.
+    send.message = { ...send.message, body: Buffer.alloc(0) };
+    // Later, so that sends given up in one go do not make room for each other.
+    if (lane) queueMicrotask(() => this.pump(lane));
+  }
+
+  timeOut(send: Send, timeout: number): void {
+    const why = this.outlet.whyUnavailable();
+    const what = `was not confirmed within ${timeout} ms${why ? `: ${why.replace(/\.$/, '')}` : ''}`;
+    this.giveUp(send, send.givenUp('PUBLISH_TIMEOUT', what));
+  }
+
+  whenIdle(): Promise<void> {
+    return this.backlog.whenEmpty();
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const lane of this.lanes.values()) {
+      lane.recall();
+      for (let send; (send = lane.waiting.shift());) {
+        if (!send.settled)
+          this.settle(send, send.givenUp('CLOSED', 'was unconfirmed when the application closed'));
+      }
+    }
+    this.backlog.stopTicking();
+  }
+
+  private addLane(exchange: string): Lane {
+    if (this.lanes.size >= REMEMBERED_EXCHANGES) {
+      for (const [name, lane] of this.lanes) if (lane.idle) this.lanes.delete(name);
+    }
+    const lane = new Lane();
+    this.lanes.set(exchange, lane);
+    return lane;
+  }
+
+  private pumpAll(): void {
+    for (const lane of this.lanes.values()) this.pump(lane);
+  }
+
+  private pump(lane: Lane): void {
+    for (let send; this.outlet.canPublish && !lane.probing && (send = lane.peek());) {
+      if (!this.shared) void this.openShared();
+      if (this.mayBeBad(lane, send)) {
+        if (lane.flying.size === 0) void this.probe(lane);
+        return;
+      }
+      if (!this.shared || !lane.hasRoomFor(send)) return;
+      this.writeShared(this.shared, lane, send);
+    }
+  }
+
+  private mayBeBad(lane: Lane, { message, bytes }: Send): boolean {
+    const { userId } = message.properties;
+    return (
+      !lane.proven ||
+      lane.suspects > 0 ||
+      bytes > this.provenBytes ||
+      (userId !== undefined && userId !== this.provenUser)
+    );
+  }
+
+  private writeShared(channel: DriverChannel, lane: Lane, send: Send): void {
+    this.write(channel, lane, send, (nack) => {
+      if (channel.closed) return;
+      this.confirm(lane, send, nack);
+      this.pump(lane);
+    });
+  }
+
+  private write(channel: DriverChannel, lane: Lane, send: Send, confirmed: (nack: unknown) => void): void {
+    lane.takeOff(send);
+    send.returned = undefined;
+    try {
+      channel.publish(send.message, send.mandatory, confirmed);
+      send.channel = channel;
+    } catch (error) {
+      // A closing channel throws too. The send is then recalled with the others in flight.
+      if (channel.closed || (error as Error).name === 'IllegalOperationError') return;
+      this.giveUp(send, invalidMessage(`The message cannot be encoded: ${messageOf(error)}`, error));
+    }
+  }
+
+  private confirm(lane: Lane, send: Send, nack: unknown): void {
+    lane.confirmedAt = performance.now();
+    this.backlog.progressed();
+    if (send.settled) return;
+    lane.land(send);
+    this.settle(send, send.answered(nack));
+  }
+
+  private settle(send: Send, error: RabbitError | undefined): void {
+    send.settled = true;
+    this.backlog.remove(send);
+    send.done(error, send);
+  }
+
+  private async open(): Promise<DriverChannel> {
+    const channel = await this.openChannel();
+    channel.onReturn((message: AddressedMessage, replyCode, replyText) => {
+      const send = this.lanes.get(message.exchange)?.flying.get(returnKeyOf(message));
+      if (send?.channel === channel) send.returned = { ...send.message, replyCode, replyText };
+    });
+    return channel;
+  }
+
+  private async openShared(): Promise<void> {
+    if (this.opening) return;
+    this.opening = true;
+    try {
+      const channel = await this.open();
+      channel.onClose((refusal) => this.sharedClosed(refusal));
+      if (!channel.closed) this.shared = channel;
+    } catch {
+      await this.pause();
+    }
+    this.opening = false;
+    this.pumpAll();
+  }
+
+  private sharedClosed(refusal: Error | undefined): void {
+    this.shared = undefined;
+    for (const lane of this.lanes.values()) {
+      // The next connection may be to a broker that has lost its exchanges.
+      lane.proven &&= refusal !== undefined;
+      if (lane.probing) continue;
+      const recalled = lane.recall();
+      if (refusal) lane.suspects += recalled;
+    }
+    // Later: when the connection is lost, its channels hear of it first.
+    setImmediate(() => this.pumpAll());
+  }
+
+  private async probe(lane: Lane): Promise<void> {
+    lane.probing = true;
+    const answered = deferred();
+    this.probes
+      .use(async (channel) => {
+        const send = this.outlet.canPublish ? lane.peek() : undefined;
+        const confirmed = send && (await this.sendAlone(channel, lane, send));
+        answered.resolve();
+        if (confirmed) await send.holdChannel?.();
+      })
+      .catch(() => answered.resolve(this.pause()));
+    await answered.promise;
+    lane.probing = false;
+    this.pump(lane);
+  }
+
+  /** Resolves when the send is confirmed, refused, given up or cut off, and says whether it was confirmed. */
+  private async sendAlone(channel: DriverChannel, lane: Lane, send: Send): Promise<boolean> {
+    const behind = lane.waiting.length - 1;
+    const { done, message } = send;
+    const end = deferred<{ nack?: unknown; refusal?: Error; answered?: true }>();
+    const stopWatching = channel.onClose((refusal) => end.resolve({ refusal }));
+    send.done = (...fate) => (end.resolve({}), done(...fate));
+    this.write(channel, lane, send, (nack) => channel.closed || end.resolve({ nack, answered: true }));
+    const { nack, refusal, answered } = await end.promise;
+    stopWatching();
+    send.done = done;
+
+    if (answered) {
+      lane.proven = true;
+      lane.suspects = Math.max(0, lane.suspects - 1);
+      this.provenUser = message.properties.userId ?? this.provenUser;
+      this.provenBytes = Math.max(this.provenBytes, send.bytes);
+      this.confirm(lane, send, nack);
+    } else if (refusal) this.blame(lane, send, refusal, behind);
+    else {
+      lane.recall();
+      // Whatever the broker still has to say on it would be taken for the next send's answer.
+      void channel.close();
+    }
+    return answered === true;
+  }
+
+  /** Fails a send that the broker refused. If its exchange is missing, so is that of those that waited behind it. */
+  private blame(lane: Lane, send: Send, refusal: Error, behind: number): void {
+    const error = send.refused(refusal);
+    if (lane.suspects > 0) for (const other of this.lanes.values()) other.suspects = 0;
+    lane.confirmedAt = performance.now();
+    this.giveUp(send, error);
+    if (error.code !== 'EXCHANGE_NOT_FOUND') return;
+    lane.proven = false;
+    for (let next; behind-- > 0 && (next = lane.waiting.shift());) this.giveUp(next, error);
+  }
+
+  private pause(): Promise<void> {
+    return systemClock.sleep(backoff(1), this.outlet.closing);
+  }
+
+  private sweep(): void {
+    const { timeout } = this.limits;
+    for (const lane of this.lanes.values()) {
+      for (const send of Array.from(lane.overdue(performance.now() - timeout))) this.timeOut(send, timeout);
+      lane.peek();
+      while (this.backlog.stalled && this.backlog.overLimit && !lane.waiting.isEmpty()) {
+        const newest = lane.waiting.pop() as Send;
+        if (!newest.settled) this.shed(newest);
+      }
+    }
+  }
+
+  private shed(send: Send): void {
+    const why = this.outlet.whyUnavailable()?.replace(/\.$/, '') ?? 'the broker is not confirming';
+    this.settle(
+      send,
+      send.givenUp('BUFFER_FULL', `found no room among the waiting sends (maxPending): ${why}`),
+    );
+  }
+}

@@ -1,0 +1,33 @@
+import type { Delivery } from '../delivery/delivery.js';
+import { Header } from '../message/headers.js';
+import { copyForResend } from '../message/history.js';
+import {
+  postProcess,
+  type Message,
+  type MessageHeaders,
+  type MessagePostProcessor,
+} from '../message/message.js';
+
+/** A copy of a delivery that has failed, with what its next reader needs to know. */
+export function failedCopy(
+  delivery: Delivery,
+  beforeSend: readonly MessagePostProcessor[],
+  headers?: MessageHeaders,
+): Message {
+  const { message, history, source } = delivery;
+  // A member was cut from a pack that had been post-processed, and will be post-processed again when it is read.
+  const original = delivery.pack ? postProcess(message, beforeSend) : message;
+  return copyForResend(original, {
+    [Header.queue]: source.queue,
+    [Header.failedIn]: history.failedIn,
+    [Header.retryCount]: delivery.attempt,
+    [Header.originalExchange]: history.exchange,
+    [Header.originalRoutingKey]: history.routingKey,
+    ...headers,
+  });
+}
+
+/** Whether something of the original could not be written into `copy`. */
+export function isIncomplete(copy: Message): boolean {
+  return copy.properties.headers?.[Header.dropped] !== undefined;
+}

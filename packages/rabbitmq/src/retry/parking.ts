@@ -1,0 +1,92 @@
+import type { Delivery } from '../delivery/delivery.js';
+import { Header } from '../message/headers.js';
+import {
+  describeAddress,
+  type Address,
+  type Message,
+  type MessagePostProcessor,
+} from '../message/message.js';
+import { leadsNowhere, type HelperQueue, type Outbox } from '../publishing/outbox.js';
+import { isRabbitError, messageOf } from '../support/errors.js';
+import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
+import { routeMessage } from '../topology/routing.js';
+import type { Topology } from '../topology/topology.js';
+import { failedCopy } from './failed-copy.js';
+import { parkingQueue } from './helper-queues.js';
+
+const ERROR_TEXT_BYTES = 2048;
+
+interface ParkingBroker {
+  readonly topology: Topology;
+  readonly listenerOutbox: Outbox;
+  readonly options: { template: { beforeSendPostProcessors: readonly MessagePostProcessor[] } };
+}
+
+/** Where the failed messages of one queue go. */
+export class Parking {
+  readonly fallback: HelperQueue;
+
+  constructor(
+    private readonly broker: ParkingBroker,
+    private readonly queue: string,
+    owner = queue,
+  ) {
+    this.fallback = parkingQueue(owner);
+  }
+
+  /** Whether the app's own declarations show that the queue's dead-letter exchange leads somewhere. */
+  get hasDeadLetterRoute(): boolean {
+    const { topology } = this.broker;
+    const { deadLetterExchange: exchange, deadLetterRoutingKey: key } = topology.queue(this.queue) ?? {};
+    if (exchange === undefined) return false;
+    if (key === undefined)
+      return [...topology.bindingsFrom(exchange)].some((it) => it.destination !== this.queue);
+    return routeMessage(topology, exchange, key).size > 0 && !this.leadsBack(exchange, key);
+  }
+
+  /** Resolves, with where the copy went, once it is confirmed and routed. */
+  async park(delivery: Delivery, error: unknown, exchange?: string, routingKey?: string): Promise<string> {
+    const { topology, listenerOutbox, options } = this.broker;
+    const copy = failedCopy(delivery, options.template.beforeSendPostProcessors, {
+      [Header.exceptionMessage]: truncate(messageOf(error), ERROR_TEXT_BYTES),
+    });
+    const send = async (address: Address): Promise<string> => {
+      await listenerOutbox.send({ ...copy, ...address }, 'park');
+      return describeAddress(address);
+    };
+
+    if (exchange === undefined)
+      ({ deadLetterExchange: exchange, deadLetterRoutingKey: routingKey } = topology.queue(this.queue) ?? {});
+    routingKey ??= truncate(delivery.history.routingKey, SHORT_STRING_BYTES);
+    if (exchange !== undefined && !cameBack(delivery) && !this.leadsBack(exchange, routingKey, copy)) {
+      try {
+        return await send({ exchange, routingKey });
+      } catch (refusal) {
+        if (!leadsNowhere(refusal) && !isRabbitError(refusal, 'ACCESS_REFUSED')) throw refusal;
+      }
+    }
+    return listenerOutbox.viaHelper(this.fallback, () =>
+      send({ exchange: '', routingKey: this.fallback.queue.name }),
+    );
+  }
+
+  /** Directly, or through queues where the copy would expire and be dead-lettered on. */
+  private leadsBack(exchange: string, key: string, copy?: Message, seen = new Set<string>()): boolean {
+    const { topology } = this.broker;
+    return [...routeMessage(topology, exchange, key, copy?.properties.headers)].some((name) => {
+      if (name === this.queue) return true;
+      const via = topology.queue(name);
+      if (seen.has(name) || via?.deadLetterExchange === undefined || !('x-message-ttl' in via.arguments))
+        return false;
+      return this.leadsBack(via.deadLetterExchange, via.deadLetterRoutingKey ?? key, copy, seen.add(name));
+    });
+  }
+}
+
+/** Parked by this very queue before: a binding that the app does not know of has led it back. */
+function cameBack({ message, source }: Delivery): boolean {
+  const { headers = {} } = message.properties;
+  return (
+    headers[Header.queue] === source.queue && Header.exceptionMessage in headers && !headers[Header.failedIn]
+  );
+}

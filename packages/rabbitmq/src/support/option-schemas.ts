@@ -1,0 +1,46 @@
+import { z } from 'zod';
+import { invalidOptions } from './errors.js';
+import { LONGEST_TIMER } from './time.js';
+
+/** Digits count as a number, since that is what an environment variable holds. */
+export function integer(min: number, max = LONGEST_TIMER): z.ZodType<number> {
+  const fromDigits = (value: unknown): unknown =>
+    typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
+  return z.preprocess(fromDigits, z.int().min(min).max(max));
+}
+
+export const flag: z.ZodType<boolean> = z.union([z.boolean(), z.stringbool()], 'expected true or false');
+
+export function callback<T>(): z.ZodType<T> {
+  return z.custom<T>((value) => typeof value === 'function', 'expected a function');
+}
+
+export function implementing<T>(...methods: (keyof T & string)[]): z.ZodType<T> {
+  return z.custom<T>(
+    (value) => methods.every((method) => typeof (value as T | undefined)?.[method] === 'function'),
+    `expected an object with ${methods.map((method) => `${method}()`).join(' and ')}`,
+  );
+}
+
+/** Names each bad option, and never its value, which may be a secret. */
+export function parseOptions<T>(schema: z.ZodType<T>, options: unknown, owner: string): T {
+  const result = schema.safeParse(options);
+  if (result.success) return result.data;
+  throw invalidOptions(
+    `${owner} has invalid options. ${describeIssues(result.error.issues, []).join('; ')}.`,
+  );
+}
+
+function describeIssues(issues: readonly z.core.$ZodIssue[], parent: PropertyKey[]): string[] {
+  return issues.flatMap((issue) => {
+    const path = [...parent, ...issue.path];
+    // Of a union's branches, the one that got inside the value is the one that the user meant.
+    const meant =
+      issue.code === 'invalid_union' &&
+      issue.errors.find((branch) =>
+        branch.some((it) => it.path.length > 0 || it.code === 'unrecognized_keys'),
+      );
+    if (meant) return describeIssues(meant, path);
+    return path.length ? `${path.map(String).join('.')}: ${issue.message}` : issue.message;
+  });
+}

@@ -1,0 +1,20 @@
+/** The most bytes in a name, a routing key, a header's key or a string property. */
+export const SHORT_STRING_BYTES = 255;
+
+export function isShortString(value: unknown): value is string {
+  // A UTF-16 unit takes at most three bytes, so short strings need no counting.
+  return typeof value === 'string' && (value.length <= 85 || Buffer.byteLength(value) <= SHORT_STRING_BYTES);
+}
+
+/** Cuts `text` to at most `bytes` of UTF-8, between characters. */
+export function truncate(text: string, bytes: number): string {
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read);
+}
+
+/** Escapes line breaks, terminal codes and direction marks, so that text from a message stays text. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

@@ -1,0 +1,58 @@
+import { setMaxListeners } from 'node:events';
+import { setTimeout as delay } from 'node:timers/promises';
+import { ignore } from './maybe-promise.js';
+
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** The time that retries, delays and batches wait by, which the test kit replaces. */
+export interface Clock {
+  now(): number;
+  /** Resolves after `ms`, or as soon as `signal` aborts. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
+}
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (ms, signal) => delay(ms, undefined, { signal }).catch(ignore),
+};
+
+/** The wait after `failures` failures in a row: doubling from 100 ms up to 3 s, with jitter. */
+export function backoff(failures: number): number {
+  return Math.min(3000, 50 * 2 ** failures) * (0.5 + Math.random() / 2);
+}
+
+/** Whether `work` ends, in either way, within `ms`. Leaves no timer. */
+export function endsWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, Math.max(0, ms), false);
+    const ended = (): void => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    work.then(ended, ended);
+  });
+}
+
+/** A controller whose signal many waits may listen to without Node's leak warning. */
+export function sharedAbortController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
+/** Lets something that dropped be restored at once, unless it keeps dropping as soon as it is up. */
+export class FlapGuard {
+  private upAt = 0;
+  private flaps = 0;
+
+  up(): void {
+    this.upAt = performance.now();
+  }
+
+  /** Returns how long to wait before restoring. */
+  down(): number {
+    this.flaps = performance.now() - this.upAt < 1000 ? this.flaps + 1 : 0;
+    return this.flaps > 3 ? backoff(2) : 0;
+  }
+}

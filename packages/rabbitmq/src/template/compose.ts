@@ -1,0 +1,67 @@
+import { randomUUID } from 'node:crypto';
+import { Header } from '../message/headers.js';
+import { postProcess, type AddressedMessage, type Message, type MessageHeaders } from '../message/message.js';
+import type { BrokerOptions } from '../options/module-options.js';
+import { invalidMessage } from '../support/errors.js';
+import type { SendOptions } from './send-options.js';
+
+/** The message as it is sent: options over the message's own properties over our defaults, post-processed. */
+export function compose(
+  exchange: string,
+  routingKey: string,
+  message: Message,
+  options: SendOptions,
+  settings: BrokerOptions['template'],
+): AddressedMessage {
+  if (!Buffer.isBuffer(message?.body)) {
+    throw invalidMessage(
+      'send() takes { body: Buffer, properties }. For any other payload, use convertAndSend().',
+    );
+  }
+  const own = message.properties ?? {};
+  const { body, properties } = postProcess(
+    {
+      body: message.body,
+      properties: {
+        contentType: options.contentType ?? own.contentType,
+        contentEncoding: options.contentEncoding ?? own.contentEncoding,
+        headers:
+          own.headers && options.headers
+            ? { ...own.headers, ...options.headers }
+            : (options.headers ?? own.headers),
+        deliveryMode: options.deliveryMode ?? own.deliveryMode ?? 2,
+        priority: options.priority ?? own.priority,
+        correlationId: options.correlationId ?? own.correlationId,
+        replyTo: options.replyTo ?? own.replyTo,
+        expiration: options.expiration ?? own.expiration,
+        messageId: options.messageId ?? own.messageId ?? randomUUID(),
+        timestamp: options.timestamp ?? own.timestamp ?? Math.floor(Date.now() / 1000),
+        type: options.type ?? own.type,
+        userId: options.userId ?? own.userId,
+        appId: options.appId ?? own.appId,
+      },
+    },
+    settings.beforeSendPostProcessors,
+  );
+  if (body.length > settings.maxMessageBytes) {
+    throw invalidMessage(
+      `The body has ${body.length} bytes, and template.maxMessageBytes is ${settings.maxMessageBytes}. Send less, or raise that and the broker's max_message_size.`,
+    );
+  }
+  return { exchange, routingKey, body, properties };
+}
+
+const OF_ONE_MESSAGE = /^(x-warren-.*|x-death|x-(first|last)-death-.*|x-delivery-count|x-acquired-count)$/;
+
+/** A new payload has no past. Headers forwarded from a delivery must not give it that delivery's. */
+export function withoutHistory<T extends { headers?: MessageHeaders }>(options: T): T {
+  const { headers } = options;
+  if (
+    !headers ||
+    !(headers[Header.queue] ?? headers[Header.deadline] ?? headers['x-death'] ?? headers[Header.sendId])
+  ) {
+    return options;
+  }
+  const kept = Object.entries(headers).filter(([name]) => !OF_ONE_MESSAGE.test(name));
+  return { ...options, headers: Object.fromEntries(kept) };
+}

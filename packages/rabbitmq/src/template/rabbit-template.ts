@@ -1,0 +1,147 @@
+import type { Broker } from '../broker/broker.js';
+import type { DelayMover } from '../delay/mover.js';
+import type { MessageContext } from '../delivery/context.js';
+import { failed, failedForGood } from '../delivery/step.js';
+import { functionEndpoint, outcomeOf } from '../listener/invocation.js';
+import type { Message } from '../message/message.js';
+import type { PayloadTarget } from '../message/payload-binding.js';
+import { compose, withoutHistory } from './compose.js';
+import { Poller } from './poller.js';
+import { Requester } from './requester.js';
+import { sendAll } from './send-all.js';
+import {
+  checkSendOptions,
+  type RequestOptions,
+  type SendAllOptions,
+  type SendOptions,
+} from './send-options.js';
+import { Sender, type ConfirmCallback, type ReturnsCallback } from './sender.js';
+
+const NO_OPTIONS = Object.freeze({});
+
+/**
+ * Sends messages. A send resolves once the broker has stored and routed it, and otherwise rejects with a
+ * `RabbitError`. The exchange `''` is the default one, where the routing key is a queue's name.
+ */
+export class RabbitTemplate {
+  private readonly sender: Sender;
+  private readonly requester: Requester;
+  private readonly poller: Poller;
+
+  /** @internal */
+  constructor(
+    private readonly broker: Broker,
+    mover: DelayMover,
+  ) {
+    this.sender = new Sender(broker, mover);
+    this.requester = new Requester(broker, this.sender);
+    this.poller = new Poller(broker);
+  }
+
+  /** Sends a payload: a string as text, a Buffer as bytes, and anything else as JSON. */
+  convertAndSend(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    options: SendOptions = NO_OPTIONS,
+  ): Promise<void> {
+    try {
+      return this.send(
+        exchange,
+        routingKey,
+        this.convert(routingKey, payload, options),
+        withoutHistory(options),
+      );
+    } catch (error) {
+      return Promise.reject(this.sender.refuse(options, error));
+    }
+  }
+
+  /** Sends a ready message. Its body must not change until the send has settled. */
+  send(
+    exchange: string,
+    routingKey: string,
+    message: Message,
+    options: SendOptions = NO_OPTIONS,
+  ): Promise<void> {
+    return new Promise((resolve, reject) => {
+      try {
+        checkSendOptions(options, 'send');
+        const composed = compose(exchange, routingKey, message, options, this.broker.options.template);
+        this.sender.transmit(composed, options, (error) => (error ? reject(error) : resolve()));
+      } catch (error) {
+        reject(this.sender.refuse(options, error));
+      }
+    });
+  }
+
+  /** Sends many payloads, in order. If any fails, it rejects after all have settled, with `results` for each. */
+  async convertAndSendAll(
+    exchange: string,
+    routingKey: string,
+    payloads: Iterable<unknown>,
+    options: SendAllOptions = NO_OPTIONS,
+  ): Promise<void> {
+    checkSendOptions(options, 'sendAll');
+    await sendAll(payloads, withoutHistory(options), {
+      convert: (payload) => this.convert(routingKey, payload, options),
+      send: (message, each) => this.send(exchange, routingKey, message, each),
+      refuse: (error) => this.sender.refuse(options, error),
+      maxBytes: this.broker.options.template.maxMessageBytes,
+    });
+  }
+
+  /** Sends a request, and resolves with what its handler returns. */
+  convertSendAndReceive<Reply = unknown>(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    options: RequestOptions<Reply> = NO_OPTIONS,
+  ): Promise<Reply> {
+    try {
+      checkSendOptions(options, 'request');
+      return this.requester.request(exchange, routingKey, payload, withoutHistory(options)) as Promise<Reply>;
+    } catch (error) {
+      return Promise.reject(this.sender.refuse(options, error));
+    }
+  }
+
+  /**
+   * Takes one message, and acks it when `handler` resolves. Resolves with false if the queue is empty.
+   * If `handler` throws, the message goes back to the queue and this rejects.
+   */
+  receive(queue: string, handler: (message: Message, context: MessageContext) => unknown): Promise<boolean> {
+    return this.poller.poll(queue, (delivery) => {
+      if (delivery.unreadable) return failedForGood(delivery.unreadable);
+      const { body, properties } = delivery.content;
+      try {
+        return outcomeOf(handler({ body, properties }, delivery.context()));
+      } catch (error) {
+        return failed(error);
+      }
+    });
+  }
+
+  /** As `receive`, with the payload converted. A message that cannot be read or does not fit `target` is parked. */
+  receiveAndConvert<Payload = unknown>(
+    queue: string,
+    handler: (payload: Payload, context: MessageContext) => unknown,
+    target: PayloadTarget<Payload> = {},
+  ): Promise<boolean> {
+    return this.poller.poll(queue, functionEndpoint(handler, target).invoke);
+  }
+
+  /** Called once for each send. It only observes: the send's promise still settles. */
+  setConfirmCallback<Correlation = unknown>(callback: ConfirmCallback<Correlation> | undefined): void {
+    this.sender.onConfirm = callback;
+  }
+
+  /** Called once for each message that reached no queue. It only observes: the send still rejects. */
+  setReturnsCallback(callback: ReturnsCallback | undefined): void {
+    this.sender.onReturn = callback;
+  }
+
+  private convert(routingKey: string, payload: unknown, { converter, type }: SendOptions): Message {
+    return (converter ?? this.broker.options.template.converter).toMessage(payload, { routingKey, type });
+  }
+}

@@ -1,0 +1,55 @@
+import type { MessageConverter } from '../message/converter.js';
+import { assertInteger, STRING_PROPERTIES } from '../message/encodable.js';
+import type { MessageProperties } from '../message/message.js';
+import type { PayloadTarget } from '../message/payload-binding.js';
+import { invalidMessage } from '../support/errors.js';
+import { LONGEST_TIMER } from '../support/time.js';
+
+/** The AMQP properties of a send, and how it is made. */
+export interface SendOptions extends MessageProperties {
+  /** Handed to the confirm callback. */
+  correlationData?: unknown;
+  /** Whether the send rejects if it reaches no queue. The template's by default. */
+  mandatory?: boolean;
+  /** A deadline from the call on, in place of the template's timeout. */
+  timeout?: number;
+  /** Gives the send up, with the code `ABORTED`. */
+  signal?: AbortSignal;
+  /** Holds the message back in the broker for this long, up to 30 days. */
+  delay?: number;
+  /** In place of the template's converter. */
+  converter?: MessageConverter;
+}
+
+/** The options of `convertAndSendAll`. A given `messageId` gets `:<index>` added, unless all fits one pack. */
+export interface SendAllOptions extends SendOptions {
+  /** How many payloads go into one AMQP message, in Spring's batch format. At most 10,000. */
+  pack?: number;
+}
+
+/** The options of `convertSendAndReceive`. `timeout` covers the send and the reply. */
+export interface RequestOptions<Reply = unknown> extends Omit<SendOptions, 'delay' | 'replyTo'> {
+  /** What the reply must be. */
+  reply?: PayloadTarget<Reply>;
+}
+
+const COMMON = [
+  ...STRING_PROPERTIES,
+  ...['headers', 'deliveryMode', 'priority', 'expiration', 'timestamp', 'clusterId'],
+  ...['correlationData', 'mandatory', 'timeout', 'signal', 'converter'],
+];
+const KNOWN = {
+  send: new Set([...COMMON, 'delay']),
+  sendAll: new Set([...COMMON, 'delay', 'pack']),
+  request: new Set([...COMMON.filter((name) => name !== 'replyTo'), 'reply']),
+};
+
+/** By hand, because a schema would cost more than the rest of the send. */
+export function checkSendOptions(options: SendOptions, method: keyof typeof KNOWN): void {
+  const known = KNOWN[method];
+  for (const name in options) {
+    if (known.has(name) || options[name as keyof SendOptions] === undefined) continue;
+    throw invalidMessage(`This send has no option "${name}". It has ${[...known].join(', ')}.`);
+  }
+  if (options.timeout !== undefined) assertInteger('timeout', options.timeout, LONGEST_TIMER);
+}

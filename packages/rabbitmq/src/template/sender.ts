@@ -1,0 +1,135 @@
+import type { Broker } from '../broker/broker.js';
+import { bucketFor, enclose, MAX_DELAY } from '../delay/delayed-message.js';
+import type { DelayMover } from '../delay/mover.js';
+import { assertEncodable, assertInteger } from '../message/encodable.js';
+import type { AddressedMessage } from '../message/message.js';
+import { observe } from '../monitoring/events.js';
+import type { Outbox } from '../publishing/outbox.js';
+import type { ReturnedMessage, Send, SendCallback } from '../publishing/send.js';
+import { invalidMessage, isRabbitError, messageOf, type RabbitError } from '../support/errors.js';
+import type { SendOptions } from './send-options.js';
+
+/** Told the fate of each send. `ack` is true only if the broker stored and routed it. */
+export type ConfirmCallback<Correlation = unknown> = (
+  correlationData: Correlation,
+  ack: boolean,
+  cause: RabbitError | undefined,
+) => unknown;
+
+/** Told of each message that reached no queue, before the confirm callback. */
+export type ReturnsCallback = (returned: ReturnedMessage) => unknown;
+
+export type Settle = (error: RabbitError | undefined) => void;
+
+/** Takes composed messages to the broker: now or with a delay, under the caller's deadline and callbacks. */
+export class Sender {
+  onConfirm?: ConfirmCallback<never>;
+  onReturn?: ReturnsCallback;
+  private readonly outbox: Outbox;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly mover: DelayMover,
+  ) {
+    this.outbox = broker.createOutbox();
+  }
+
+  /** Throws, without calling `settle`, what can be known at once. */
+  transmit(message: AddressedMessage, options: SendOptions, settle: Settle): void {
+    const mandatory = options.mandatory ?? this.broker.options.template.mandatory;
+    if (options.delay) return this.transmitLater(message, mandatory, options, settle);
+    this.publish(message, mandatory, options, (error, { returned }) => {
+      this.report(options, error, returned);
+      settle(error);
+    });
+  }
+
+  /** Tells the callbacks of a send that failed before it was queued, and returns its error. */
+  refuse(options: SendOptions, cause: unknown): RabbitError {
+    const error = isRabbitError(cause)
+      ? cause
+      : invalidMessage(`The message could not be made: ${messageOf(cause)}`, cause);
+    this.report(options, error);
+    return error;
+  }
+
+  report(options: SendOptions, error: RabbitError | undefined, returned?: ReturnedMessage): void {
+    const { onConfirm, onReturn, broker } = this;
+    if (returned && onReturn) void observe(() => onReturn(returned), 'The returns callback', broker.log);
+    if (onConfirm) {
+      void observe(
+        () => onConfirm(options.correlationData as never, !error, error),
+        'The confirm callback',
+        broker.log,
+      );
+    }
+  }
+
+  private publish(
+    message: AddressedMessage,
+    mandatory: boolean,
+    options: SendOptions,
+    done: SendCallback,
+  ): void {
+    const { publisher } = this.outbox;
+    const send = this.outbox.prepare(message, 'send', mandatory, done);
+    const { timeout, signal } = options;
+    if (timeout === undefined && !signal) return publisher.enqueue(send);
+
+    const abort = (): void => publisher.giveUp(send, aborted(send, signal));
+    if (signal?.aborted) return send.done(aborted(send, signal), send);
+    const timer =
+      timeout === undefined ? undefined : setTimeout(() => publisher.timeOut(send, timeout), timeout);
+    signal?.addEventListener('abort', abort);
+    const finish = send.done;
+    send.ownDeadline = timer !== undefined;
+    send.done = (error) => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
+      finish(error, send);
+    };
+    publisher.enqueue(send);
+  }
+
+  private transmitLater(
+    message: AddressedMessage,
+    mandatory: boolean,
+    options: SendOptions,
+    settle: Settle,
+  ): void {
+    const delay = Math.ceil(options.delay as number);
+    assertInteger('delay', delay, MAX_DELAY);
+    assertEncodable(message);
+    const { exchange, routingKey, properties, body } = message;
+    if (!this.broker.options.declare)
+      throw invalidMessage('A delay needs queues of its own, but declare is false.');
+    if (properties.userId !== undefined)
+      throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
+
+    // The clock has cut off a part of this millisecond.
+    const envelope = {
+      exchange,
+      routingKey,
+      properties,
+      mandatory,
+      due: this.broker.clock.now() + delay + 1,
+    };
+    const bucket = bucketFor(delay);
+    const send = (): Promise<void> =>
+      new Promise((resolve, reject) =>
+        this.publish(enclose(body, envelope, bucket), true, options, (error) =>
+          error ? reject(error) : resolve(),
+        ),
+      );
+    const finish = (error?: RabbitError): void => {
+      this.report(options, error);
+      settle(error);
+    };
+    this.mover.ensureRunning();
+    this.outbox.viaHelper(bucket, send).then(() => finish(), finish);
+  }
+}
+
+export function aborted(send: Send, signal: AbortSignal | undefined): RabbitError {
+  return send.givenUp('ABORTED', 'was given up by its signal', signal?.reason);
+}

@@ -1,0 +1,156 @@
+import { randomUUID } from 'node:crypto';
+import {
+  assertNoOtherOptions,
+  assertOptionsObject,
+  DeclarableValue,
+  nameOf,
+  valuesAmong,
+  withoutUndefined,
+  type Arguments,
+  type Declarable,
+} from './declarable.js';
+import type { Exchange } from './exchange.js';
+
+/** The options of a queue. `QueueBuilder` has a method for each. */
+export interface QueueOptions {
+  /** Quorum, unless the queue uses something that only classic queues have. */
+  type?: 'quorum' | 'classic';
+  /** True, unless the queue is exclusive. */
+  durable?: boolean;
+  /** Belongs to this connection, and is deleted with it. */
+  exclusive?: boolean;
+  /** Deleted when its last consumer leaves. */
+  autoDelete?: boolean;
+  /** How long a message may wait. */
+  ttl?: number;
+  /** How long the queue may be unused before it is deleted, with its messages. */
+  expires?: number;
+  maxLength?: number;
+  maxLengthBytes?: number;
+  /** What a full queue does. It refuses new sends unless told otherwise. */
+  overflow?: 'reject-publish' | 'drop-head' | 'reject-publish-dlx';
+  deadLetterExchange?: string | Exchange;
+  deadLetterRoutingKey?: string;
+  maxPriority?: number;
+  singleActiveConsumer?: boolean;
+  /** Redeliveries after which the broker dead-letters or deletes a message. In effect none by default. */
+  deliveryLimit?: number;
+  /** Any other `x-` arguments. */
+  arguments?: Arguments;
+}
+
+// -1 means "no limit" on RabbitMQ 4, but discards on the first requeue on 3.
+const NO_DELIVERY_LIMIT = 2_147_483_647;
+
+/** A durable quorum queue, unless its options say otherwise. */
+export class Queue extends DeclarableValue {
+  readonly kind = 'queue';
+  readonly type: 'quorum' | 'classic';
+  readonly durable: boolean;
+  readonly exclusive: boolean;
+  readonly autoDelete: boolean;
+  /** As sent to the broker, defaults included. */
+  readonly arguments: Arguments;
+  /** The values that this one holds, which are declared with it. */
+  readonly parts: readonly Declarable[];
+
+  constructor(
+    readonly name: string,
+    options: QueueOptions = {},
+  ) {
+    super();
+    assertOptionsObject(`Queue "${name}"`, options);
+    const { type, durable, exclusive = false, autoDelete = false, ...rest } = options;
+    const stated = statedArguments(name, rest);
+    this.exclusive = exclusive;
+    this.autoDelete = autoDelete;
+    this.durable = durable ?? !exclusive;
+    const needsClassic =
+      !this.durable ||
+      exclusive ||
+      autoDelete ||
+      'x-max-priority' in stated ||
+      stated['x-overflow'] === 'reject-publish-dlx';
+    this.type =
+      type ?? (stated['x-queue-type'] as QueueOptions['type']) ?? (needsClassic ? 'classic' : 'quorum');
+    this.arguments = Object.freeze({
+      ...safeArguments(this.type, stated),
+      ...stated,
+      'x-queue-type': this.type,
+    });
+    this.parts = valuesAmong(options.deadLetterExchange);
+    Object.freeze(this);
+  }
+
+  /** Whether the broker deletes it by itself. */
+  get temporary(): boolean {
+    return this.exclusive || this.autoDelete || 'x-expires' in this.arguments;
+  }
+
+  /** Whether its name was generated. */
+  get anonymous(): boolean {
+    return false;
+  }
+
+  get deadLetterExchange(): string | undefined {
+    return this.arguments['x-dead-letter-exchange'] as string | undefined;
+  }
+
+  get deadLetterRoutingKey(): string | undefined {
+    return this.arguments['x-dead-letter-routing-key'] as string | undefined;
+  }
+
+  get singleActiveConsumer(): boolean {
+    return this.arguments['x-single-active-consumer'] === true;
+  }
+}
+
+/** An exclusive queue with a generated name: one for each running app, gone when the app is. */
+export class AnonymousQueue extends Queue {
+  constructor(options: Omit<QueueOptions, 'type' | 'durable' | 'exclusive'> = {}) {
+    super(anonymousName(), { ...options, exclusive: true });
+  }
+
+  override get anonymous(): boolean {
+    return true;
+  }
+}
+
+export const anonymousName = (): string => `warren.gen-${randomUUID()}`;
+
+function statedArguments(name: string, options: QueueOptions): Arguments {
+  const { ttl, expires, maxLength, maxLengthBytes, overflow, maxPriority, deliveryLimit, ...rest } = options;
+  const { deadLetterExchange, deadLetterRoutingKey, singleActiveConsumer, arguments: raw, ...others } = rest;
+  assertNoOtherOptions(`Queue "${name}"`, others);
+  return {
+    ...withoutUndefined(raw ?? {}),
+    ...withoutUndefined({
+      'x-message-ttl': ttl,
+      'x-expires': expires,
+      'x-max-length': maxLength,
+      'x-max-length-bytes': maxLengthBytes,
+      'x-overflow': overflow,
+      'x-dead-letter-exchange': deadLetterExchange && nameOf(deadLetterExchange),
+      'x-dead-letter-routing-key': deadLetterRoutingKey,
+      'x-max-priority': maxPriority,
+      'x-single-active-consumer': singleActiveConsumer || undefined,
+      'x-delivery-limit': deliveryLimit,
+    }),
+  };
+}
+
+/** The broker freezes a queue's arguments, so changing these would break every existing queue. */
+function safeArguments(type: string, stated: Arguments): Arguments {
+  const quorum = type === 'quorum';
+  const limited = 'x-max-length' in stated || 'x-max-length-bytes' in stated;
+  // At-least-once dead-lettering silently does nothing without reject-publish.
+  const atLeastOnce =
+    quorum &&
+    'x-dead-letter-exchange' in stated &&
+    (stated['x-overflow'] ?? 'reject-publish') === 'reject-publish';
+  return withoutUndefined({
+    'x-delivery-limit': quorum ? NO_DELIVERY_LIMIT : undefined,
+    'x-overflow': limited || atLeastOnce ? 'reject-publish' : undefined,
+    'x-dead-letter-strategy': atLeastOnce ? 'at-least-once' : undefined,
+  });
+}
