@@ -1,0 +1,41 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import Denque from 'denque';
+import type { PostgresPool } from './pool.js';
+
+/** Limits the transactions that are open at once, so that their handlers still find connections in the pool. */
+export class TransactionSlots {
+  private static readonly byPool = new WeakMap<PostgresPool, TransactionSlots>();
+
+  private readonly waiting = new Denque<() => void>();
+  private readonly caller = new AsyncLocalStorage<{ holdsSlot: boolean }>();
+
+  constructor(private free: number) {}
+
+  /**
+   * The slots of all stores on `pool`. With fewer than half of its connections in transactions, one is left even
+   * when every handler holds a second one and asks for a third.
+   */
+  static of(pool: PostgresPool): TransactionSlots {
+    const size = pool.options?.max ?? 1;
+    const slots = this.byPool.get(pool) ?? new TransactionSlots(Math.max(1, Math.floor((size - 1) / 2)));
+    this.byPool.set(pool, slots);
+    return slots;
+  }
+
+  async run<T>(task: () => Promise<T>): Promise<T> {
+    // A handler that calls a store itself would wait for the slot that it holds.
+    if (this.caller.getStore()?.holdsSlot) return task();
+
+    if (this.free > 0) this.free--;
+    else await new Promise<void>((resolve) => this.waiting.push(resolve));
+    const caller = { holdsSlot: true };
+    try {
+      return await this.caller.run(caller, task);
+    } finally {
+      caller.holdsSlot = false;
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.free++;
+    }
+  }
+}

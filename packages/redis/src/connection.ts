@@ -1,0 +1,52 @@
+import { Redis } from 'ioredis';
+import type { RedisClient, Settings } from './options.js';
+
+const DISCONNECTED = new Set(['reconnecting', 'close', 'end']);
+
+/** Runs scripts on the user's client or on one of our own, and never waits without end. */
+export class Connection {
+  private readonly client: RedisClient;
+  private readonly ownClient?: Redis;
+  private readonly timeout: number;
+  private lastError?: Error;
+
+  constructor({ client, url = '', timeout }: Settings) {
+    this.timeout = timeout;
+    if (client) {
+      this.client = client;
+      return;
+    }
+    // `socketTimeout` replaces a connection that has gone silent.
+    this.client = this.ownClient = new Redis(url, { lazyConnect: true, socketTimeout: timeout })
+      .on('error', (error: Error) => (this.lastError = error))
+      .on('ready', () => (this.lastError = undefined));
+  }
+
+  /** ioredis would queue commands for as long as Redis is away, and run them all when nobody waits any more. */
+  assertConnected(): void {
+    if (DISCONNECTED.has(this.client.status)) throw this.failure('Redis is not connected.');
+  }
+
+  /** EVAL and not EVALSHA: the scripts are short, and a cold script cache would cost a round trip. */
+  run(script: string, key: string, ...args: (string | number)[]): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const answer = this.client.eval(script, 1, key, ...args);
+      const timer = setTimeout(
+        () => reject(this.failure(`Redis did not answer within ${this.timeout} ms.`)),
+        this.timeout,
+      );
+      // While a command is pending, it is the client's socket that keeps the process alive.
+      timer.unref();
+      answer.finally(() => clearTimeout(timer)).then(resolve, reject);
+    });
+  }
+
+  close(): void {
+    this.ownClient?.disconnect();
+  }
+
+  private failure(message: string): Error {
+    const cause = this.lastError;
+    return new Error(cause?.message ? `${message} ${cause.message}` : message, { cause });
+  }
+}

@@ -1,0 +1,2 @@
+export type { RedisClient, RedisIdempotencyOptions } from './options.js';
+export { RedisIdempotencyStore } from './store.js';

@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Logger } from '@nestjs/common';
+import {
+  RabbitError,
+  type IdempotencyClaim,
+  type IdempotencyOutcome,
+  type IdempotencyStore,
+} from 'nestjs-warren';
+import { Connection } from './connection.js';
+import { Lease } from './lease.js';
+import { resolveOptions, type RedisIdempotencyOptions, type Settings } from './options.js';
+
+const RENEWALS_PER_LEASE = 3;
+const COMPLETE_RETRY_PAUSE = 200;
+
+/**
+ * Keeps duplicates apart with a lease that is renewed while the handler runs. Redis shares no transaction with
+ * the handler, so a crash between its effect and the record of the key repeats the effect.
+ */
+export class RedisIdempotencyStore implements IdempotencyStore {
+  private readonly logger = new Logger('RedisIdempotencyStore');
+  private readonly settings: Settings;
+  private readonly connection: Connection;
+  private readonly renewals = new Set<NodeJS.Timeout>();
+  private closed = false;
+
+  /** Connects to nothing before the first message. */
+  constructor(options: RedisIdempotencyOptions) {
+    this.settings = resolveOptions(options);
+    this.connection = new Connection(this.settings);
+  }
+
+  /** Runs `work` under a lease on the key. There is no transaction to pass it. */
+  async runOnce(
+    { key, ttl }: IdempotencyClaim,
+    work: () => Promise<string | undefined>,
+  ): Promise<IdempotencyOutcome> {
+    if (this.closed) throw new RabbitError('CLOSED', 'The RedisIdempotencyStore has been closed.');
+    this.connection.assertConnected();
+    const lease = new Lease(this.connection, this.settings.prefix + key, this.settings.lease);
+    const obstacle = await lease.hold().catch((error: unknown) => {
+      // The command may still reach Redis. The release queues behind it.
+      void lease.release();
+      throw error;
+    });
+    if (obstacle) return obstacle;
+
+    let result: string | undefined;
+    try {
+      result = await this.whileRenewing(lease, work);
+    } catch (error) {
+      await lease.release();
+      throw error;
+    }
+    await this.complete(lease, result, ttl);
+    return { status: 'ran' };
+  }
+
+  /** Stops renewing leases, and closes the client if it is the store's own. */
+  close(): Promise<void> {
+    this.closed = true;
+    this.renewals.forEach(clearInterval);
+    this.connection.close();
+    return Promise.resolve();
+  }
+
+  private async whileRenewing<T>(lease: Lease, work: () => Promise<T>): Promise<T> {
+    // After a failed renewal there is time for another.
+    const renew = (): void => void lease.hold().catch(() => {});
+    const renewal = setInterval(renew, this.settings.lease / RENEWALS_PER_LEASE).unref();
+    this.renewals.add(renewal);
+    try {
+      return await work();
+    } finally {
+      clearInterval(renewal);
+      this.renewals.delete(renewal);
+    }
+  }
+
+  /** Never rejects. The effect has happened: a failure would repeat it for certain, a missing key only perhaps. */
+  private async complete(lease: Lease, result: string | undefined, ttl: number): Promise<void> {
+    const deadline = performance.now() + this.settings.lease;
+    for (;;) {
+      try {
+        if (await lease.complete(result, ttl)) return;
+        this.logger.warn(
+          'A lease ran out under a running handler, so a message was handled twice. Raise "lease".',
+        );
+        return;
+      } catch (error) {
+        if (this.closed || performance.now() >= deadline) {
+          this.logger.warn(
+            `A handled message was not recorded, so a duplicate of it would run. ${String(error)}`,
+          );
+          return;
+        }
+      }
+      await sleep(COMPLETE_RETRY_PAUSE);
+    }
+  }
+}
