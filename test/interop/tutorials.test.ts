@@ -1,0 +1,132 @@
+import { beforeAll, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import {
+  AnonymousQueue,
+  DirectExchange,
+  FanoutExchange,
+  Queue,
+  RabbitListener,
+  TopicExchange,
+  type ListenerOptions,
+  type MessageContext,
+} from 'nestjs-warren';
+import { useHarness } from '../../packages/rabbitmq/test/support/harness.js';
+import { gate, Inbox } from '../../packages/rabbitmq/test/support/inbox.js';
+import { findPython, Pika } from './support/pika.js';
+
+const h = useHarness();
+let pika: Pika;
+
+// The first run may have to install Python.
+beforeAll(async () => void (pika = new Pika(await findPython(), h)), 300_000);
+
+/** An app with one listener that takes text. */
+async function listen(options: ListenerOptions, work?: () => unknown) {
+  const inbox = new Inbox<string>();
+  @Injectable()
+  class Receiver {
+    @RabbitListener({ id: 'receiver', ...options })
+    async receive(text: string, { routingKey }: MessageContext) {
+      inbox.push(`${routingKey}: ${text}`);
+      await work?.();
+    }
+  }
+  return { inbox, ...(await h.boot([Receiver])) };
+}
+
+const lines = (reports: any[]) => reports.map(({ key, text }) => `${key}: ${text}`);
+const classic = (name: string) => new Queue(name, { type: 'classic' });
+
+it('hello: text goes through a named queue, each way', async () => {
+  const received = await pika.start('receive', 'to-python');
+  const { inbox, template } = await listen({ queues: new Queue('to-nest') });
+
+  await pika.run('send', '', 'to-nest', 'Grüße, 世界!');
+  await template.convertAndSend('', 'to-python', 'Grüße, 世界!');
+
+  expect(await inbox.take(1)).toEqual(['to-nest: Grüße, 世界!']);
+  expect(await received()).toEqual([{ key: 'to-python', text: 'Grüße, 世界!', persistent: true }]);
+});
+
+it("work queue: a busy worker gets no more tasks, and a dead worker's task goes to another", async () => {
+  const busy = gate();
+  const options = { queues: classic('tasks'), concurrency: 1, prefetch: 1, autoStartup: false };
+  const { inbox, template, registry } = await listen(options, () => busy.opened);
+  h.defer(busy.open);
+
+  await pika.run('send', '', 'tasks', 'first');
+  expect(lines(await pika.run('die_holding_one', 'tasks'))).toEqual(['tasks: first']);
+  await registry.start('receiver');
+  expect(await inbox.take(1)).toEqual(['tasks: first']);
+
+  const done = await pika.start('receive', 'tasks');
+  await template.convertAndSendAll('', 'tasks', ['a', 'b', 'c']);
+  expect(lines(await done(3))).toEqual(['tasks: a', 'tasks: b', 'tasks: c']);
+  expect(inbox.items).toHaveLength(1);
+});
+
+it('publish and subscribe: each subscriber gets what either side publishes', async () => {
+  const received = await pika.start('subscribe', 'logs', 'fanout', '');
+  const { inbox, template } = await listen({
+    bindings: { queue: new AnonymousQueue(), exchange: new FanoutExchange('logs') },
+  });
+
+  await pika.run('send', 'logs', '', 'from Python');
+  await template.convertAndSend('logs', '', 'from Nest');
+
+  expect(await inbox.take(2)).toEqual([': from Python', ': from Nest']);
+  expect(lines(await received(2))).toEqual([': from Python', ': from Nest']);
+});
+
+it('routing: each subscriber gets the keys that it is bound with', async () => {
+  const received = await pika.start('subscribe', 'logs', 'direct', 'info', 'error');
+  const { inbox, template } = await listen({
+    bindings: {
+      queue: new AnonymousQueue(),
+      exchange: new DirectExchange('logs'),
+      key: ['warning', 'error'],
+    },
+  });
+
+  await pika.run('send', 'logs', 'info', 'py', 'warning', 'py', 'error', 'py');
+  for (const key of ['info', 'warning', 'error']) await template.convertAndSend('logs', key, 'nest');
+
+  expect(await inbox.take(4)).toEqual(['warning: py', 'error: py', 'warning: nest', 'error: nest']);
+  expect(lines(await received(4))).toEqual(['info: py', 'error: py', 'info: nest', 'error: nest']);
+});
+
+it('topics: each subscriber gets the keys that match its pattern', async () => {
+  const received = await pika.start('subscribe', 'logs', 'topic', 'disk.#');
+  const { inbox, template } = await listen({
+    bindings: { queue: new AnonymousQueue(), exchange: new TopicExchange('logs'), key: '*.full' },
+  });
+
+  await pika.run('send', 'logs', 'disk.a.full', 'py', 'memory.full', 'py');
+  for (const key of ['memory.full', 'disk', 'disk.full']) await template.convertAndSend('logs', key, 'nest');
+
+  expect(await inbox.take(3)).toEqual(['memory.full: py', 'memory.full: nest', 'disk.full: nest']);
+  expect(lines(await received(3))).toEqual(['disk.a.full: py', 'disk: nest', 'disk.full: nest']);
+});
+
+it('RPC: each side calls the other, and gets the answer to each of its calls', async () => {
+  @Injectable()
+  class Cubes {
+    @RabbitListener({ queues: new Queue('cubes') })
+    cube(n: number) {
+      if (n < 0) throw new Error('too small');
+      return n ** 3;
+    }
+  }
+  await pika.start('serve_squares', 'squares');
+  const { template } = await h.boot([Cubes]);
+
+  const squares = [2, 0, 12].map((n) => template.convertSendAndReceive('', 'squares', n));
+  expect(await Promise.all(squares)).toEqual([4, 0, 144]);
+
+  const cubes = await pika.run('call', 'cubes', '2', '0', '-1');
+  expect(Object.fromEntries(cubes.map(({ asked, text }) => [asked, text]))).toEqual({
+    '2': '8',
+    '0': '0',
+    '-1': '{"status":"error","message":"too small"}',
+  });
+});
