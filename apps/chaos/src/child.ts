@@ -1,0 +1,73 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { FaultProxy } from '#servers';
+import type { Ledger } from './ledger/ledger.js';
+import type { ServiceSettings } from './services/settings.js';
+
+// Beyond the module's own deadlines for booting and for closing.
+const PATIENCE = 60_000;
+
+/** A producer or consumer process. Any end but the one asked for goes into the ledger. */
+export class Child {
+  private process?: ChildProcess;
+  private ended: Promise<void> = Promise.resolve();
+  private expectedEnd?: 0 | 'SIGKILL';
+
+  /** `links` has one proxy for each node. */
+  constructor(
+    private readonly role: 'producer' | 'consumer',
+    private readonly settings: Omit<ServiceSettings, 'urls' | 'ledger'>,
+    readonly links: FaultProxy[],
+    private readonly ledger: Ledger,
+  ) {}
+
+  get name(): string {
+    return this.settings.name;
+  }
+
+  async start(): Promise<void> {
+    const { name, links, ledger } = this;
+    const settings: ServiceSettings = {
+      ...this.settings,
+      urls: links.map((it) => it.url),
+      ledger: ledger.path,
+    };
+    const log = openSync(join(dirname(ledger.path), `${name}.log`), 'a');
+    this.process = fork(new URL(`services/${this.role}.js`, import.meta.url), [JSON.stringify(settings)], {
+      execArgv: ['--expose-gc', '--unhandled-rejections=strict'],
+      env: { ...process.env, NO_COLOR: '1' },
+      stdio: ['ignore', log, log, 'ipc'],
+    });
+    closeSync(log);
+    this.expectedEnd = undefined;
+    this.ended = once(this.process, 'exit').then(([code, signal]) => {
+      const end = (code ?? signal) as number | string;
+      if (end !== this.expectedEnd) ledger.write({ is: 'broke', how: `${name} ended with ${end}` });
+    });
+    await this.endUnless(once(this.process, 'message'), 'boot');
+  }
+
+  /** Has it close its app, as in a deploy. */
+  async stop(): Promise<void> {
+    this.expectedEnd = 0;
+    if (this.process?.connected) this.process.send('stop');
+    await this.endUnless(this.ended, 'close');
+  }
+
+  async kill(): Promise<void> {
+    this.expectedEnd = 'SIGKILL';
+    this.process?.kill('SIGKILL');
+    await this.ended;
+  }
+
+  private async endUnless(done: Promise<unknown>, what: string): Promise<void> {
+    const timer = setTimeout(() => {
+      this.ledger.write({ is: 'broke', how: `${this.name} did not ${what} within ${PATIENCE} ms` });
+      void this.kill();
+    }, PATIENCE);
+    await Promise.race([done, this.ended]);
+    clearTimeout(timer);
+  }
+}

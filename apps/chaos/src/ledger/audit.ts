@@ -1,0 +1,47 @@
+import { isOwed, openAccounts, type Account } from './accounts.js';
+import type { Entry } from './entry.js';
+import { heapGrowth } from './heap.js';
+
+const MOST_HEAP_GROWTH = 4 * 2 ** 20;
+
+/** Each promise, with every case in which the ledger shows it broken. */
+export function audit(entries: readonly Entry[]): Record<string, string[]> {
+  const { accounts, strangers } = openAccounts(entries);
+  const ids = (breaks: (account: Account) => unknown): string[] =>
+    accounts.filter(breaks).map(({ id }) => id);
+  const on = (queue: string): Account[] => accounts.filter((account) => account.queue === queue);
+
+  return {
+    'Every send resolved or rejected': ids((it) => !it.confirmed && !it.rejection),
+    'Every resolved send was handled or parked': ids(isOwed),
+    'No send reported as not sent arrived': ids(
+      (it) => it.rejection?.notSent && (it.firstStarted !== undefined || it.timesParked > 0),
+    ),
+    'Nothing arrived that nobody sent': strangers,
+    'No good message was parked': accounts
+      .filter((it) => it.timesParked > 0 && it.fate !== 'fails always')
+      .map((it) => `${it.id} (${it.parkedFor})`),
+    'Order held on the ordered queue': overtakings(on('ordered')),
+    'Order held for each key': overtakings(on('keyed')),
+    'No process crashed, hung or stayed stuck': entries.flatMap((it) => (it.is === 'broke' ? [it.how] : [])),
+    'Memory is flat': heapGrowth(entries)
+      .filter(({ bytes }) => bytes > MOST_HEAP_GROWTH)
+      .map(({ process, bytes }) => `${process} grew by ${bytes} bytes`),
+  };
+}
+
+/**
+ * A parcel may first start only after the one before it in its lane was handled, or, if that one never was, had
+ * started. Repeats do not count, and neither do rejected sends, which have no place in the order.
+ */
+function overtakings(accounts: Account[]): string[] {
+  const latest = new Map<string | undefined, { id: string; position: number }>();
+  const found: string[] = [];
+  for (const { id, lane, confirmed, firstStarted, firstHandled } of accounts) {
+    if (!confirmed || firstStarted === undefined) continue;
+    const before = latest.get(lane);
+    if (before && firstStarted < before.position) found.push(`${id} passed ${before.id}`);
+    latest.set(lane, { id, position: firstHandled ?? firstStarted });
+  }
+  return found;
+}

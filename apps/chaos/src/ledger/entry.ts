@@ -1,0 +1,16 @@
+import type { Parcel, QueueName } from '../traffic.js';
+
+export type Fact =
+  | ({ is: 'offered' } & Parcel)
+  | { is: 'confirmed'; id: string }
+  | { is: 'rejected'; id: string; code: string; notSent: boolean }
+  | { is: 'started'; id: string; queue: QueueName }
+  | { is: 'handled'; id: string }
+  | { is: 'parked'; id: string; reason: string }
+  | { is: 'heap'; pid: number; bytes: number }
+  | { is: 'struck'; kind: string }
+  | { is: 'healed' }
+  | { is: 'broke'; how: string };
+
+/** One line of the ledger: a fact, who wrote it down, and when. */
+export type Entry = Fact & { by: string; at: number };

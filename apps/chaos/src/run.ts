@@ -1,0 +1,118 @@
+import { startBroker, startProxy, until, type Broker } from '#servers';
+import { Child } from './child.js';
+import { drain } from './drain.js';
+import { FAULT_KINDS, type Targets } from './faults/kinds.js';
+import { scheduleFaults, seededPick } from './faults/schedule.js';
+import type { Entry } from './ledger/entry.js';
+import type { Ledger } from './ledger/ledger.js';
+import { moversOf } from './ledger/recovery.js';
+import { QUEUES } from './traffic.js';
+
+export interface ChaosOptions {
+  seed: number;
+  messages: number;
+  faults: number;
+  sabotage: boolean;
+}
+
+const PRODUCERS = 2;
+const CONSUMERS = 3;
+const LONGEST_RECOVERY = 90_000;
+// On a slow machine the faults take longer, and the producers go on until they are over.
+const LONGEST_OVERRUN = 20;
+// By default a retry that was on its way back when a node died waits three minutes for the broker's next try.
+const QUICK_DEAD_LETTERING = '[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}].';
+
+/** Runs the traffic and the faults. All that happens goes into the ledger; nothing is judged here. */
+export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<void> {
+  const { seed, messages, sabotage } = options;
+  const pick = seededPick(seed);
+  const schedule = scheduleFaults(options.faults, pick);
+  const seconds = schedule.reduce((sum, kind) => sum + FAULT_KINDS[kind].seconds, 0);
+  const share = Math.ceil(messages / PRODUCERS);
+  const pace = { sendsPerSecond: share / seconds, mostSends: share * LONGEST_OVERRUN };
+
+  const broker = await startBroker({
+    nodes: 3,
+    advancedConfig: QUICK_DEAD_LETTERING,
+    onProgress: console.log,
+  });
+  const children: Child[] = [];
+  async function startChildren(role: 'producer' | 'consumer', count: number): Promise<Child[]> {
+    for (let i = 1; i <= count; i++) {
+      const links = await Promise.all(broker.urls.map(startProxy));
+      children.push(
+        new Child(role, { name: `${role}-${i}`, seed: seed + i, sabotage, ...pace }, links, ledger),
+      );
+    }
+    const added = children.slice(-count);
+    await Promise.all(added.map((child) => child.start()));
+    return added;
+  }
+
+  try {
+    const consumers = await startChildren('consumer', CONSUMERS);
+    const producers = await startChildren('producer', PRODUCERS);
+    const targets: Targets = { nodes: broker.nodes, producers, consumers };
+    const movers = [...children.map(({ name }) => name), ...QUEUES];
+    try {
+      await everyoneMoves(movers, ledger, 'the start');
+      for (const [index, kind] of schedule.entries()) {
+        console.log(`Fault ${index + 1} of ${schedule.length}: ${kind}`);
+        ledger.write({ is: 'struck', kind });
+        await FAULT_KINDS[kind].inflict(targets, pick);
+        ledger.write({ is: 'healed' });
+        await everyoneMoves(movers, ledger, `fault ${index + 1} (${kind})`);
+      }
+      await enoughSent(messages, ledger, seconds * 1000 + LONGEST_RECOVERY);
+    } catch (error) {
+      ledger.write({ is: 'broke', how: (error as Error).message });
+    }
+    await windDown(broker, targets, ledger);
+  } finally {
+    await Promise.all(children.map((child) => child.kill()));
+    await Promise.all(children.flatMap(({ links }) => links).map((link) => link.stop()));
+    await broker.stop();
+  }
+}
+
+/** Without this wait, the next fault could shake loose whatever the last one had left stuck. */
+async function everyoneMoves(movers: string[], ledger: Ledger, since: string): Promise<void> {
+  const stuck = new Set(movers);
+  const moved = (entry: Entry): boolean => {
+    for (const mover of moversOf(entry)) stuck.delete(mover);
+    return stuck.size === 0;
+  };
+  await follow(ledger, ledger.read().length, moved, LONGEST_RECOVERY).catch(() => {
+    throw new Error(`${[...stuck].join(', ')} made no progress for ${LONGEST_RECOVERY} ms after ${since}`);
+  });
+}
+
+async function enoughSent(messages: number, ledger: Ledger, timeout: number): Promise<void> {
+  let confirmed = 0;
+  await follow(ledger, 0, ({ is }) => is === 'confirmed' && ++confirmed >= messages, timeout).catch(() => {
+    throw new Error(`only ${confirmed} of ${messages} sends resolved`);
+  });
+}
+
+/** Shows `isLast` each entry from `position` on, once, until it accepts one. */
+function follow(
+  ledger: Ledger,
+  position: number,
+  isLast: (entry: Entry) => boolean,
+  timeout: number,
+): Promise<true> {
+  const found = (): true | false => {
+    const fresh = ledger.read().slice(position);
+    position += fresh.length;
+    return fresh.some(isLast);
+  };
+  return until<true>(found, { timeout });
+}
+
+async function windDown(broker: Broker, { producers, consumers }: Targets, ledger: Ledger): Promise<void> {
+  console.log('Draining the queues');
+  await Promise.all(producers.map((producer) => producer.stop()));
+  await drain(broker.urls[0] as string, ledger);
+  await Promise.all(consumers.map((consumer) => consumer.stop()));
+}

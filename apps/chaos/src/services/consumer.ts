@@ -1,0 +1,25 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Injectable } from '@nestjs/common';
+import { RabbitListener, type MessageContext } from 'nestjs-warren';
+import type { Parcel, QueueName } from '../traffic.js';
+import { ackOnReceipt } from './sabotage.js';
+import { ledger, serve, settings } from './service.js';
+
+// Long enough that every fault finds handlers running.
+const WORK_TIME: Record<QueueName, number> = { plain: 80, keyed: 20, ordered: 1 };
+
+@Injectable()
+class ParcelListener {
+  @RabbitListener({ queues: 'plain' })
+  @RabbitListener({ queues: 'ordered', ordered: true })
+  @RabbitListener({ queues: 'keyed', ordered: { key: ({ lane }: Parcel) => lane } })
+  async handle({ id, queue, fate }: Parcel, { attempt }: MessageContext): Promise<void> {
+    ledger.write({ is: 'started', id, queue });
+    await sleep(WORK_TIME[queue]);
+    if (fate === 'fails always' || (fate === 'fails once' && attempt === 1)) throw new Error(`${id} ${fate}`);
+    ledger.write({ is: 'handled', id });
+  }
+}
+
+if (settings.sabotage) await ackOnReceipt(settings.urls[0] as string);
+await serve([ParcelListener]);

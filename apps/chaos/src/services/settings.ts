@@ -1,0 +1,14 @@
+/** Short, so that a stall of a few seconds is noticed. It is the only option that the services set. */
+export const HEARTBEAT_SECONDS = 2;
+
+/** What a child process is started with. */
+export interface ServiceSettings {
+  name: string;
+  urls: string[];
+  ledger: string;
+  seed: number;
+  sabotage: boolean;
+  /** Of each producer. */
+  sendsPerSecond: number;
+  mostSends: number;
+}
