@@ -1,0 +1,43 @@
+import { isUtf8 } from 'node:buffer';
+import type { DeadLetter } from 'nestjs-warren/dead-letters';
+import { selectionOf, type Action } from './action.js';
+
+const SHOWN_BY_DEFAULT = 10;
+const BODY_LENGTH = 4096;
+
+export const show: Action<string> = (queue, flags, terminal) => async (service) => {
+  const limit = flags.all ? undefined : (flags.limit ?? SHOWN_BY_DEFAULT);
+  let shown = 0;
+  const print = (letter: DeadLetter): Promise<void> => {
+    shown++;
+    return flags.json
+      ? terminal.json({ ...letter, ...encode(letter.body) })
+      : terminal.print(`Message ${shown}`, ...describe(letter), '');
+  };
+  await service.browse(queue, print, { ...selectionOf(flags), limit, signal: terminal.signal });
+  if (shown === 0) terminal.note(`No such message is in "${queue}".`);
+  else if (shown === limit && !flags.limit) terminal.note('There may be more: add --limit or --all.');
+};
+
+function encode(body: Buffer): { body: string; bodyEncoding: 'utf8' | 'base64' } {
+  const bodyEncoding = isUtf8(body) ? 'utf8' : 'base64';
+  return { body: body.toString(bodyEncoding), bodyEncoding };
+}
+
+function describe({ body: bytes, properties: { headers, ...properties }, ...origin }: DeadLetter): string[] {
+  const { body, bodyEncoding } = encode(bytes);
+  const cut = body.length > BODY_LENGTH ? `... (${bytes.length} bytes; --json has all)` : '';
+  const lines = (fields: object, indent: string): string[] =>
+    Object.entries(fields)
+      .filter(([, value]) => value !== undefined)
+      .map(
+        ([name, value]) =>
+          `${indent}${name}: ${(typeof value === 'string' && value) || JSON.stringify(value)}`,
+      );
+  return [
+    ...lines({ ...origin, ...properties }, '  '),
+    '  headers:',
+    ...lines(headers ?? {}, '    '),
+    `  body${bodyEncoding === 'base64' ? ' (base64)' : ''}: ${body.slice(0, BODY_LENGTH)}${cut}`,
+  ];
+}

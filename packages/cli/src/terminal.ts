@@ -1,0 +1,105 @@
+import { constants } from 'node:os';
+import { createInterface } from 'node:readline';
+import { Presets, SingleBar } from 'cli-progress';
+import Table from 'cli-table3';
+import { printable } from 'nestjs-warren';
+import type { ReadOptions } from 'nestjs-warren/dead-letters';
+import { ExitCode } from './exit.js';
+
+type Cell = string | number;
+
+/** All that the command writes passes through here, and none of it can carry a control code. */
+export class Terminal {
+  /** Set if a signal or a failed write has cut the run short. */
+  exitCode?: number;
+  private readonly stopper = new AbortController();
+  /** Aborted by Ctrl-C, and when nobody reads the output any more. */
+  readonly signal = this.stopper.signal;
+
+  constructor() {
+    process.stderr.on('error', () => {});
+    process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'EPIPE' && !this.signal.aborted) {
+        this.note(`warren: the output could not be written: ${error.message}`);
+        this.exitCode = ExitCode.failed;
+      }
+      this.stopper.abort();
+    });
+  }
+
+  /** From now on a first signal stops the work cleanly. A second ends the process, which loses nothing either. */
+  stopCleanlyOnSignals(): void {
+    for (const name of ['SIGINT', 'SIGTERM'] as const) {
+      process.once(name, () => {
+        this.exitCode = 128 + constants.signals[name];
+        this.stopper.abort();
+      });
+    }
+  }
+
+  /** Resolves once the reader has taken it, so that a slow one does not fill our memory. */
+  print(...lines: string[]): Promise<void> {
+    const text = lines.map((line) => `${printable(line)}\n`).join('');
+    return new Promise((resolve) => process.stdout.write(text, () => resolve()));
+  }
+
+  /** One line. The escapes that `printable` adds are JSON's own, so the value is unchanged. */
+  json(value: unknown): Promise<void> {
+    return this.print(JSON.stringify(value));
+  }
+
+  async table(head: string[], rows: Cell[][]): Promise<void> {
+    const chars = Object.fromEntries(BORDERS.map((name) => [name, '']));
+    const table = new Table({
+      head,
+      chars: { ...chars, middle: '  ' },
+      style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
+      colAligns: head.map((_, column) => (typeof rows[0]?.[column] === 'number' ? 'right' : 'left')),
+    });
+    for (const row of rows) table.push(row.map((cell) => printable(String(cell))));
+    await this.print(
+      ...table
+        .toString()
+        .split('\n')
+        .map((line) => line.trimEnd()),
+    );
+  }
+
+  /** For the person and not for the pipe. */
+  note(line: string): void {
+    process.stderr.write(`${printable(line)}\n`);
+  }
+
+  /** Runs `work` under a progress bar, which is drawn only on a terminal. */
+  async withProgress<T>(work: (options: ReadOptions) => Promise<T>): Promise<T> {
+    const format = '{bar} {value}/{total} read';
+    // The bar would otherwise turn line wrapping off, and a kill would leave it so.
+    const bar = new SingleBar({ format, clearOnComplete: true, linewrap: true }, Presets.shades_classic);
+    try {
+      return await work({
+        signal: this.signal,
+        onProgress: ({ read, total }) => (bar.isActive ? bar.update(read) : bar.start(total, read)),
+      });
+    } finally {
+      bar.stop();
+    }
+  }
+
+  /** Anything but a yes is a no, the end of the input and Ctrl-C included. */
+  async confirm(question: string): Promise<boolean> {
+    process.stderr.write(`${printable(question)} [y/N] `);
+    const answers = createInterface({ input: process.stdin, signal: this.signal });
+    try {
+      for await (const answer of answers) return /^y(es)?$/i.test(answer.trim());
+      return false;
+    } finally {
+      answers.close();
+    }
+  }
+}
+
+const BORDERS = ['top', 'bottom']
+  .flatMap((edge) => [edge, `${edge}-left`, `${edge}-mid`, `${edge}-right`])
+  .concat('left', 'left-mid', 'mid', 'mid-mid', 'right', 'right-mid');
+
+export const messages = (count: number): string => `${count} message${count === 1 ? '' : 's'}`;

@@ -1,0 +1,27 @@
+import { readHistory, type AddressedMessage } from 'nestjs-warren';
+
+/** A message in a dead-letter queue. `exchange` and `routingKey` are where it was first sent. */
+export interface DeadLetter extends AddressedMessage {
+  /** The queue that it failed in, if its headers say. */
+  failedIn?: string;
+  /** The listener's error, or the broker's reason: `rejected`, `expired`, `maxlen` or `delivery_limit`. */
+  error?: string;
+}
+
+export function readDeadLetter(message: AddressedMessage, queue: string): DeadLetter {
+  const { body, properties } = message;
+  const { exchange, routingKey, failedIn, error } = readHistory(message, queue);
+  // Spring parks with these headers and names no queue. So do we when we renew a message with no history.
+  const stated = (name: string): string | undefined => {
+    const value = properties.headers?.[name];
+    return failedIn === undefined && typeof value === 'string' ? value : undefined;
+  };
+  return {
+    exchange: stated('x-original-exchange') ?? exchange,
+    routingKey: stated('x-original-routingKey') ?? routingKey,
+    failedIn,
+    error: error ?? stated('x-exception-message'),
+    properties,
+    body,
+  };
+}

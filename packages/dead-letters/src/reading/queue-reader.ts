@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Channel, Message as Delivery } from 'amqplib';
+import { RabbitError, type ReceivedMessage } from 'nestjs-warren';
+
+const IDLE_CHECK = 200;
+const STANDBY_TIMEOUT = 3000;
+const STALL_TIMEOUT = 30_000;
+const RETURN_TIMEOUT = 5000;
+
+const received = ({ content, properties, fields }: Delivery): ReceivedMessage => ({
+  ...fields,
+  properties,
+  body: content,
+});
+
+const tagged = (deliveryTag: number): Delivery => ({ fields: { deliveryTag } }) as Delivery;
+
+/**
+ * Reads a queue page by page on one channel. What is not removed stays unacked, so that it is not read twice,
+ * and costs no memory here. Each page has a consumer of its own: one consumer could hold only 65,535.
+ */
+export class QueueReader {
+  /** For each page that has any: the last message that is held, and how many are. */
+  private readonly held: { lastTag: number; count: number }[] = [];
+  /** The messages of the latest page that are not settled. */
+  private open: number[] = [];
+
+  constructor(
+    private readonly channel: Channel,
+    private readonly queue: string,
+    private readonly poll: boolean,
+  ) {}
+
+  get holding(): boolean {
+    return this.held.length > 0;
+  }
+
+  /** The next messages: fewer than `count` only if the queue has run empty. */
+  async take(count: number): Promise<ReceivedMessage[]> {
+    const page: ReceivedMessage[] = [];
+    const add = (delivery: Delivery): number => {
+      this.open.push(delivery.fields.deliveryTag);
+      return page.push(received(delivery));
+    };
+    await (this.poll ? this.get(count, add) : this.consume(count, add));
+    return page;
+  }
+
+  /** Ends the latest page: removes the messages with these tags from the queue, and holds the others. */
+  settle(removed: ReadonlySet<number>): void {
+    const page = this.open.splice(0);
+    const kept = page.filter((tag) => !removed.has(tag));
+    if (kept.length > 0) this.held.push({ lastTag: kept.at(-1) as number, count: kept.length });
+    // One ack for many covers every lower tag, so it will do only while nothing is held.
+    if (this.holding) for (const tag of removed) this.channel.ack(tagged(tag));
+    else if (page.length > 0) this.channel.ack(tagged(page.at(-1) as number), true);
+  }
+
+  /** Puts back what is held, and waits until the next reader would find it. */
+  async putBack(): Promise<void> {
+    this.settle(new Set());
+    let wait = true;
+    // Page by page: the broker would return the messages of several consumers in any order.
+    for (const { lastTag, count } of this.held.splice(0)) {
+      const expected = (await this.channel.checkQueue(this.queue)).messageCount + count;
+      this.channel.nack(tagged(lastTag), true, true);
+      wait &&= await this.depthReaches(expected);
+    }
+  }
+
+  private async depthReaches(expected: number): Promise<boolean> {
+    const deadline = performance.now() + RETURN_TIMEOUT;
+    for (;;) {
+      const { messageCount, consumerCount } = await this.channel.checkQueue(this.queue);
+      if (messageCount >= expected) return true;
+      // Another consumer may have taken them, or they may have expired.
+      if (consumerCount > 0 || performance.now() > deadline) return false;
+      await sleep(2);
+    }
+  }
+
+  private async get(count: number, add: (delivery: Delivery) => number): Promise<void> {
+    for (;;) {
+      const delivery = await this.channel.get(this.queue);
+      if (!delivery || add(delivery) === count) return;
+    }
+  }
+
+  private async consume(count: number, add: (delivery: Delivery) => number): Promise<void> {
+    const { channel, queue } = this;
+    const ended = new AbortController();
+    let arrivedAt = performance.now();
+    await channel.prefetch(count);
+    const { consumerTag } = await channel.consume(queue, (delivery) => {
+      arrivedAt = performance.now();
+      if (!delivery || add(delivery) === count) ended.abort();
+    });
+    try {
+      for (;;) {
+        await sleep(IDLE_CHECK, undefined, { signal: ended.signal }).catch(() => {});
+        if (ended.signal.aborted) return;
+        const idle = performance.now() - arrivedAt;
+        if (idle < IDLE_CHECK) continue;
+        const { messageCount, consumerCount } = await channel.checkQueue(queue);
+        if (messageCount === 0) return;
+        if (idle > (consumerCount > 1 ? STANDBY_TIMEOUT : STALL_TIMEOUT)) throw withheld(queue);
+      }
+    } finally {
+      await channel.cancel(consumerTag);
+    }
+  }
+}
+
+const withheld = (queue: string): RabbitError =>
+  new RabbitError(
+    'ACCESS_REFUSED',
+    `Queue "${queue}" has messages but hands out none. If it has a single active consumer, stop that one first.`,
+  );
