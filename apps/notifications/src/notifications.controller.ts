@@ -1,0 +1,45 @@
+import { randomUUID } from 'node:crypto';
+import { Body, Controller, Get, HttpCode, HttpStatus, Post } from '@nestjs/common';
+import { ApiProperty } from '@nestjs/swagger';
+import { IsEmail } from 'class-validator';
+import { RabbitTemplate } from 'nestjs-warren';
+import { NOTIFICATIONS, type Notice } from '#contracts';
+import { Courier, type Delivery } from './courier.js';
+
+const { exchanges, keys, queues } = NOTIFICATIONS;
+
+class Recipient {
+  @ApiProperty({ example: 'customer@example.com' })
+  @IsEmail()
+  customer!: string;
+}
+
+@Controller()
+export class NotificationsController {
+  constructor(
+    private readonly rabbit: RabbitTemplate,
+    private readonly courier: Courier,
+  ) {}
+
+  @Post('sign-ins')
+  @HttpCode(HttpStatus.ACCEPTED)
+  async signIn(@Body() { customer }: Recipient): Promise<Notice> {
+    const notice = { id: randomUUID(), customer, text: 'There is a new sign-in to your account.' };
+    await this.rabbit.convertAndSend(exchanges.oneChannel, keys.sms, notice);
+    return notice;
+  }
+
+  @Post('sign-ups')
+  @HttpCode(HttpStatus.ACCEPTED)
+  async signUp(@Body() { customer }: Recipient): Promise<Notice> {
+    const notice = { id: randomUUID(), customer, text: 'Welcome!' };
+    // The default exchange routes to the queue that the key names.
+    await this.rabbit.convertAndSend('', queues.email, notice);
+    return notice;
+  }
+
+  @Get('deliveries')
+  deliveries(): Delivery[] {
+    return this.courier.deliveries;
+  }
+}

@@ -1,0 +1,55 @@
+import { Injectable, type OnModuleInit } from '@nestjs/common';
+import { Database } from '#service';
+import type { Order, OrderRequest } from './order.js';
+
+const ORDER = 'id, customer, amount_in_cents AS "amountInCents", card, status';
+
+@Injectable()
+export class OrdersRepository implements OnModuleInit {
+  constructor(private readonly database: Database) {}
+
+  onModuleInit(): Promise<void> {
+    return this.database.migrate(`
+      CREATE TABLE IF NOT EXISTS orders (
+        id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+        idempotency_key text UNIQUE,
+        customer text NOT NULL,
+        amount_in_cents integer NOT NULL,
+        card text NOT NULL,
+        status text NOT NULL DEFAULT 'pending'
+      )`);
+  }
+
+  /** The new order, or the one that has this key. Nothing, if the key was used for a different request. */
+  async addOnce({ customer, amountInCents, card }: OrderRequest, key?: string): Promise<Order | undefined> {
+    // The update changes nothing. Unlike DO NOTHING it returns the row, even one that is committed meanwhile.
+    const [order] = await this.database.query<Order>(
+      `INSERT INTO orders (idempotency_key, customer, amount_in_cents, card) VALUES ($1, $2, $3, $4)
+       ON CONFLICT (idempotency_key) DO UPDATE SET status = orders.status
+       WHERE (orders.customer, orders.amount_in_cents, orders.card) = ($2, $3, $4)
+       RETURNING ${ORDER}`,
+      [key ?? null, customer, amountInCents, card],
+    );
+    return order;
+  }
+
+  async find(id: string): Promise<Order | undefined> {
+    const [order] = await this.database.query<Order>(`SELECT ${ORDER} FROM orders WHERE id = $1`, [id]);
+    return order;
+  }
+
+  async settle(id: string, status: 'paid' | 'declined'): Promise<Order | undefined> {
+    const [order] = await this.database.query<Order>(
+      `UPDATE orders SET status = $2 WHERE id = $1 RETURNING ${ORDER}`,
+      [id, status],
+    );
+    return order;
+  }
+
+  /** Leaves a settled order alone: the news of a failure can arrive after that of its replay. */
+  async hold(id: string): Promise<void> {
+    await this.database.query(`UPDATE orders SET status = 'on_hold' WHERE id = $1 AND status = 'pending'`, [
+      id,
+    ]);
+  }
+}

@@ -1,0 +1,4 @@
+import { runService } from '#service';
+import { PaymentsModule } from './payments.module.js';
+
+await runService('payments', PaymentsModule, 3001);
