@@ -1,0 +1,73 @@
+import { Module, type INestApplicationContext } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { AnonymousQueue, BindingBuilder, RabbitAdmin, RabbitModule, RabbitTemplate } from 'nestjs-warren';
+import { DeadLetterModule, DeadLetterService } from 'nestjs-warren/dead-letters';
+import { NOTIFICATIONS, ORDERS, type OrderPlaced } from '#contracts';
+import { until } from '#servers';
+
+const NAMED_QUEUES = [...Object.values(ORDERS.queues), ...Object.values(NOTIFICATIONS.queues)];
+const QUEUES = [...new Set(NAMED_QUEUES.flatMap((queue) => [queue, `${queue}.dlq`]))];
+
+@Module({ imports: [DeadLetterModule] })
+class OperatorModule {}
+
+/** The demo's own connection to the broker, for what an operator would do there. */
+export class Operator {
+  private readonly admin: RabbitAdmin;
+
+  private constructor(private readonly app: INestApplicationContext) {
+    this.admin = app.get(RabbitAdmin);
+  }
+
+  static async connect(urls: string[]): Promise<Operator> {
+    const module = { module: OperatorModule, imports: [RabbitModule.forRoot({ urls })] };
+    return new Operator(
+      await NestFactory.createApplicationContext(module, { logger: false, abortOnError: false }),
+    );
+  }
+
+  /** On a broker that somebody else runs, the demo must not take their messages, nor they its. */
+  async assertQueuesUnused(): Promise<void> {
+    for (const queue of QUEUES) {
+      const info = await this.admin.getQueueInfo(queue);
+      if (!info?.messageCount && !info?.consumerCount) continue;
+      throw new Error(
+        `The queue "${queue}" already has messages or consumers. Point RABBITMQ_URL at an empty vhost, or unset it.`,
+      );
+    }
+  }
+
+  async depth(queue: string): Promise<number> {
+    return (await this.admin.getQueueInfo(queue))?.messageCount ?? 0;
+  }
+
+  /** A queue's name for each message that waits in it. */
+  async queued(): Promise<string[]> {
+    const names = async (queue: string): Promise<string[]> =>
+      Array<string>(await this.depth(queue)).fill(queue);
+    return (await Promise.all(QUEUES.map(names))).flat();
+  }
+
+  /** Sends a settled order to payments again, and resolves when payments has answered. */
+  async sendDuplicate(event: OrderPlaced): Promise<void> {
+    const rabbit = this.app.get(RabbitTemplate);
+    const { exchanges, keys } = ORDERS;
+    const answers = new AnonymousQueue();
+    await this.admin.declare(BindingBuilder.bind(answers).to(exchanges.events).with(keys.settled));
+    await rabbit.convertAndSend(exchanges.events, keys.placed, event, { messageId: event.orderId });
+    await until(() => this.depth(answers.name), { what: 'payments to answer the duplicate' });
+    await this.admin.deleteQueue(answers);
+  }
+
+  async replayParkedPayment(orderId: string): Promise<void> {
+    const result = await this.app
+      .get(DeadLetterService)
+      .replay(ORDERS.queues.parkedPayment, { messageId: orderId });
+    if (result.replayed === 0)
+      throw new Error(`The parked payment was not replayed: ${JSON.stringify(result)}`);
+  }
+
+  close(): Promise<void> {
+    return this.app.close();
+  }
+}

@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Notice } from '#contracts';
+import type { Delivery } from '../../notifications/src/courier.js';
+import type { Order, OrderRequest } from '../../orders/src/order.js';
+import type { ChargeReport } from '../../payments/src/gateway/simulated-gateway.controller.js';
+import type { LedgerEntry } from '../../payments/src/ledger.js';
+
+const SERVICE_UNAVAILABLE = 503;
+const ATTEMPTS = 5;
+
+/** The three services, as their HTTP clients see them. */
+export class Shop {
+  constructor(private readonly urls: Record<'orders' | 'payments' | 'notifications', string>) {}
+
+  place(order: OrderRequest, idempotencyKey: string): Promise<Order> {
+    return call('POST', `${this.urls.orders}/orders`, order, { 'idempotency-key': idempotencyKey });
+  }
+
+  order(id: string): Promise<Order> {
+    return call('GET', `${this.urls.orders}/orders/${id}`);
+  }
+
+  ledger(orderId: string): Promise<LedgerEntry[]> {
+    return call('GET', `${this.urls.payments}/payments?orderId=${orderId}`);
+  }
+
+  charges(): Promise<ChargeReport[]> {
+    return call('GET', `${this.urls.payments}/gateway/charges`);
+  }
+
+  setOutage(on: boolean): Promise<void> {
+    return call(on ? 'PUT' : 'DELETE', `${this.urls.payments}/gateway/outage`);
+  }
+
+  notify(event: 'sign-ins' | 'sign-ups', customer: string): Promise<Notice> {
+    return call('POST', `${this.urls.notifications}/${event}`, { customer });
+  }
+
+  deliveries(): Promise<Delivery[]> {
+    return call('GET', `${this.urls.notifications}/deliveries`);
+  }
+}
+
+async function call<T>(
+  method: string,
+  url: string,
+  body?: object,
+  headers?: Record<string, string>,
+): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    const response = await fetch(url, {
+      method,
+      headers: { 'content-type': 'application/json', ...headers },
+      body: body && JSON.stringify(body),
+    });
+    const text = await response.text();
+    if (response.ok) return (text ? JSON.parse(text) : undefined) as T;
+    if (response.status !== SERVICE_UNAVAILABLE || attempt === ATTEMPTS) {
+      throw new Error(`${method} ${url} answered ${response.status}: ${text}`);
+    }
+    await sleep(1000);
+  }
+}
