@@ -28,12 +28,11 @@ class Order {
   @IsInt() id!: number;
 }
 
+const peerModule = () => RabbitMQModule.forRoot({ uri: h.url, exchanges: [{ name: 'shop', type: 'topic' }] });
+
 /** An app on golevelup, with its defaults. It keeps static state, so a test can have only one. */
 async function bootPeer(...providers: any[]) {
-  const app = await h.bootModule({
-    imports: [RabbitMQModule.forRoot({ uri: h.url, exchanges: [{ name: 'shop', type: 'topic' }] })],
-    providers,
-  });
+  const app = await h.bootModule({ imports: [peerModule()], providers });
   return { app, amqp: app.get(AmqpConnection) };
 }
 
@@ -208,6 +207,21 @@ describe('requests to golevelup', () => {
   });
 });
 
+it('runs beside golevelup in one app', async () => {
+  const { app, template } = await h.boot(
+    [
+      peerHandler(RabbitRPC({ exchange: 'shop', routingKey: 'old', queue: 'old' }), () => ({ from: 'old' })),
+      listener(onOrders(), () => ({ from: 'new' })),
+    ],
+    {},
+    { imports: [peerModule()] },
+  );
+
+  expect(await template.convertSendAndReceive('shop', 'old', {})).toEqual({ from: 'old' });
+  const request = { exchange: 'shop', routingKey: 'order.get' };
+  expect(await app.get(AmqpConnection).request(request)).toEqual({ from: 'new' });
+});
+
 describe('a queue that golevelup declared', () => {
   /** Leaves the queue behind as a stopped service would, with one message in it. */
   async function leaveQueue(queueOptions?: object) {
@@ -219,15 +233,27 @@ describe('a queue that golevelup declared', () => {
     await app.close();
   }
 
-  it('fails the boot as a quorum queue, with the remedy, and keeps its messages', async () => {
-    await leaveQueue();
+  it.each<[string, object | undefined, Queue, string]>([
+    ['is classic', undefined, new Queue('orders'), '.classic()'],
+    [
+      'has a length limit',
+      { maxLength: 9 },
+      new Queue('orders', { type: 'classic', maxLength: 9 }),
+      'name alone',
+    ],
+    ['is a quorum queue', { arguments: { 'x-queue-type': 'quorum' } }, new Queue('orders'), 'name alone'],
+  ])(
+    'fails the boot with the remedy, and keeps its messages, if it %s',
+    async (_what, options, queue, remedy) => {
+      await leaveQueue(options);
 
-    await expect(h.boot([listener(onOrders(), () => {})])).rejects.toMatchObject({
-      code: 'TOPOLOGY_MISMATCH',
-      message: expect.stringContaining('.classic()'),
-    });
-    expect(await h.depth('orders')).toBe(1);
-  });
+      await expect(h.boot([listener(onOrders(queue), () => {})])).rejects.toMatchObject({
+        code: 'TOPOLOGY_MISMATCH',
+        message: expect.stringContaining(remedy),
+      });
+      expect((await h.take('orders')).content.toString()).toBe('{"id":1}');
+    },
+  );
 
   it.each<[string, object | undefined, string | Queue]>([
     ['as a classic queue', undefined, QueueBuilder.durable('orders').classic().build()],

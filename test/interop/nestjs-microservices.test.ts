@@ -280,6 +280,8 @@ describe('a queue that the Nest transport declared', () => {
   it.each<[string, object, string | Queue]>([
     ['as a classic queue', {}, orders],
     ['by its name, if it is not durable', { durable: false }, 'orders'],
+    ['by its name, if it has a length limit', { maxLength: 9 }, 'orders'],
+    ['by its name, if it is a quorum queue', { arguments: { 'x-queue-type': 'quorum' } }, 'orders'],
   ])('is kept %s, with retry and parking', async (_how, queueOptions, queues) => {
     await client({ queueOptions }).emit('placed', 1);
     const seen = new Inbox();
@@ -292,6 +294,19 @@ describe('a queue that the Nest transport declared', () => {
 
     expect((await h.take('orders.dlq')).content.toString()).toBe('{"pattern":"placed","data":1}');
     expect(seen.items).toEqual([1, 1, 1]);
+  });
+
+  it('is consumed by its name again once a client has declared it anew', async () => {
+    const queueOptions = { durable: false };
+    await client({ queueOptions }).emit('placed', 1);
+    const inbox = new Inbox();
+    await h.boot([listener({ queues: 'orders', converter }, inbox.push)]);
+    await inbox.first();
+
+    await (await h.raw()).deleteQueue('orders');
+    await client({ queueOptions }).emit('placed', 2);
+
+    expect(await inbox.take(2)).toEqual([1, 2]);
   });
 
   it('is shared by old and new instances', async () => {

@@ -14,8 +14,10 @@ import {
   QueueBuilder,
   RabbitHandler,
   RabbitListener,
+  RepublishMessageRecoverer,
   SendTo,
   type MessageContext,
+  type MessageRecoverer,
 } from 'nestjs-warren';
 import { quickRetry, useHarness } from '../../packages/rabbitmq/test/support/harness.js';
 import { Inbox } from '../../packages/rabbitmq/test/support/inbox.js';
@@ -335,7 +337,7 @@ describe('batches and compression', () => {
 describe('a queue that Spring declared', () => {
   const deadLetter = { 'x-dead-letter-exchange': 'dead', 'x-dead-letter-routing-key': 'failed' };
 
-  it.each<[string, object, string | Queue, string]>([
+  it.each<[string, object, string | Queue, string, MessageRecoverer?]>([
     ['as a classic queue', {}, QueueBuilder.durable('orders').classic().build(), 'orders.dlq'],
     [
       'with its dead-letter exchange',
@@ -348,31 +350,43 @@ describe('a queue that Spring declared', () => {
       'dead letters',
     ],
     ['by its name, which hides its dead-letter exchange', deadLetter, 'orders', 'orders.dlq'],
-  ])("is kept %s, and failures are parked with Spring's headers", async (_how, args, queue, parking) => {
-    const channel = await h.raw();
-    await channel.assertExchange('dead', 'direct');
-    await channel.assertQueue('dead letters');
-    await channel.bindQueue('dead letters', 'dead', 'failed');
-    await channel.assertQueue('orders', { arguments: args });
-    await channel.bindQueue('orders', 'amq.topic', 'order.*');
-    await h.publish('amq.topic', 'order.placed', '{"id":1}', jackson('com.shop.Order'));
+    [
+      'by its name, with a recoverer',
+      deadLetter,
+      'orders',
+      'dead letters',
+      new RepublishMessageRecoverer('dead', 'failed'),
+    ],
+  ])(
+    "is kept %s, and failures are parked with Spring's headers",
+    async (_how, ...[args, queue, parking, recoverer = new RepublishMessageRecoverer()]) => {
+      const channel = await h.raw();
+      await channel.assertExchange('dead', 'direct');
+      await channel.assertQueue('dead letters');
+      await channel.bindQueue('dead letters', 'dead', 'failed');
+      await channel.assertQueue('orders', { arguments: args });
+      await channel.bindQueue('orders', 'amq.topic', 'order.*');
+      await h.publish('amq.topic', 'order.placed', '{"id":1}', jackson('com.shop.Order'));
 
-    await h.boot([
-      listener({ queues: queue, retry: quickRetry().build() }, () => Promise.reject(new Error('down'))),
-    ]);
+      await h.boot([
+        listener({ queues: queue, retry: quickRetry().recoverer(recoverer).build() }, () =>
+          Promise.reject(new Error('down')),
+        ),
+      ]);
 
-    const { content, properties } = await h.take(parking);
-    expect(content.toString()).toBe('{"id":1}');
-    expect(properties.headers).toMatchObject({
-      __TypeId__: 'com.shop.Order',
-      'x-exception-message': 'down',
-      'x-original-exchange': 'amq.topic',
-      'x-original-routingKey': 'order.placed',
-      'retry-count': expect.any(Number),
-    });
-    // Spring declares its queues on each connection, so that must still succeed.
-    await expect(channel.assertQueue('orders', { arguments: args })).resolves.toMatchObject({
-      queue: 'orders',
-    });
-  });
+      const { content, properties } = await h.take(parking);
+      expect(content.toString()).toBe('{"id":1}');
+      expect(properties.headers).toMatchObject({
+        __TypeId__: 'com.shop.Order',
+        'x-exception-message': 'down',
+        'x-original-exchange': 'amq.topic',
+        'x-original-routingKey': 'order.placed',
+        'retry-count': expect.any(Number),
+      });
+      // Spring declares its queues on each connection, so that must still succeed.
+      await expect(channel.assertQueue('orders', { arguments: args })).resolves.toMatchObject({
+        queue: 'orders',
+      });
+    },
+  );
 });
