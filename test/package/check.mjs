@@ -38,7 +38,7 @@ async function pack(folder) {
   await execa('git', ['clone', '--quiet', root, clone]);
   await symlink(join(root, 'node_modules'), join(clone, 'node_modules'));
   const { stdout } = await execa('npm', ['pack', '--pack-destination', folder], { cwd: clone });
-  return { tarball: join(folder, stdout.split('\n').at(-1)), gitUrl: `git+${pathToFileURL(clone)}` };
+  return { tarball: join(folder, stdout.split('\n').at(-1)), gitUrl: `git+${pathToFileURL(clone).href}` };
 }
 
 async function findNode(major) {
