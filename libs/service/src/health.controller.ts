@@ -21,7 +21,7 @@ export class HealthController {
   ) {
     this.checks = [() => rabbit.check()];
     if (!database) return;
-    const ping = async (): Promise<void> => void (await database.query('SELECT 1'));
+    const ping = (): Promise<unknown> => database.query('SELECT 1');
     this.checks.push(() => indicators.check('database').attempt(ping).withTimeout(3000));
   }
 

@@ -1,0 +1,122 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, afterEach, beforeAll, expect, it, jest } from '@jest/globals';
+import type { INestApplication } from '@nestjs/common';
+import { RabbitTestKit } from 'nestjs-warren/testing';
+import request from 'supertest';
+import { TestCard, type PaymentSettled } from '#contracts';
+import { Database } from '#service';
+import { bootOnKit } from '../../../libs/service/test/support/boot.js';
+import { SimulatedGateway } from '../src/gateway/simulated-gateway.js';
+import { Ledger } from '../src/ledger.js';
+import { PaymentsModule } from '../src/payments.module.js';
+
+const kit = new RabbitTestKit();
+let app: INestApplication;
+let gateway: SimulatedGateway;
+
+beforeAll(async () => {
+  app = await bootOnKit(PaymentsModule, kit);
+  gateway = app.get(SimulatedGateway);
+});
+afterEach(() => {
+  jest.restoreAllMocks();
+  gateway.outage = true;
+  kit.clear();
+});
+afterAll(() => app.close());
+
+const http = () => request(app.getHttpServer());
+const announced = () =>
+  kit.sent<PaymentSettled>({ routingKey: 'payment.settled' }).map(({ payload }) => payload);
+const ledgerOf = async (orderId: string) =>
+  (await http().get('/payments').query({ orderId }).expect(200)).body;
+const chargesOf = (orderId: string) => gateway.charges().filter((it) => it.idempotencyKey === orderId);
+
+async function pay(card: string, orderId: string = randomUUID()): Promise<string> {
+  await kit.deliver('orders', 'order.placed', { orderId, amountInCents: 4200, card });
+  return orderId;
+}
+
+it.each([
+  [TestCard.Success, 1],
+  [TestCard.PassingFault, 2],
+])('charges, records and announces %s on call %d', async (card, calls) => {
+  const orderId = await pay(card);
+
+  const [charge] = chargesOf(orderId);
+  const settled = { orderId, outcome: 'paid', chargeId: charge!.id };
+  expect(charge!.amountInCents).toBe(4200);
+  expect(gateway.callsWith(orderId)).toBe(calls);
+  expect(await ledgerOf(orderId)).toEqual([{ ...settled, amountInCents: 4200 }]);
+  expect(announced()).toEqual([settled]);
+});
+
+it.each([TestCard.Decline, 'card_unknown'])(
+  'announces the decline of %s, and parks nothing',
+  async (card) => {
+    const orderId = await pay(card);
+
+    expect(announced()).toEqual([{ orderId, outcome: 'declined' }]);
+    expect(gateway.callsWith(orderId)).toBe(1);
+    expect(chargesOf(orderId)).toEqual([]);
+    expect(kit.parked()).toEqual([]);
+  },
+);
+
+it('parks a lasting fault after three calls, and charges it when it comes again after the outage', async () => {
+  const orderId = await pay(TestCard.LastingFault);
+
+  expect(gateway.callsWith(orderId)).toBe(3);
+  expect(kit.parked('order.payment.dlq')).toMatchObject([{ error: "The card's bank is unreachable." }]);
+  expect(kit.messages('order.hold')).toMatchObject([{ payload: { orderId } }]);
+  expect(announced()).toEqual([]);
+
+  await http().delete('/gateway/outage').expect(204);
+  await pay(TestCard.LastingFault, orderId);
+
+  expect(announced()).toMatchObject([{ orderId, outcome: 'paid' }]);
+});
+
+it('answers a duplicate with the first result, and does not call the gateway', async () => {
+  const orderId = await pay(TestCard.Success);
+  await pay(TestCard.Success, orderId);
+
+  const [first] = announced();
+  expect(announced()).toEqual([first, first]);
+  expect(gateway.callsWith(orderId)).toBe(1);
+  expect(await ledgerOf(orderId)).toHaveLength(1);
+});
+
+it('rolls back an attempt that fails after its write, and the retry gets the same charge', async () => {
+  const ledger = app.get(Ledger);
+  jest.spyOn(ledger, 'record').mockImplementationOnce(async (...args) => {
+    await Ledger.prototype.record.apply(ledger, args);
+    throw new Error('failed after the write');
+  });
+
+  const orderId = await pay(TestCard.Success);
+
+  expect(gateway.callsWith(orderId)).toBe(2);
+  expect(await ledgerOf(orderId)).toMatchObject([{ chargeId: chargesOf(orderId)[0]!.id }]);
+});
+
+it('parks an invalid order without calling the gateway', async () => {
+  const orderId = randomUUID();
+  await kit.deliver('orders', 'order.placed', { orderId, amountInCents: -1, card: TestCard.Success });
+
+  expect(kit.parked('order.payment.dlq')).toMatchObject([
+    { error: expect.stringContaining('amountInCents') },
+  ]);
+  expect(gateway.callsWith(orderId)).toBe(0);
+});
+
+it('is healthy only while its database answers', async () => {
+  const { body } = await http().get('/health').expect(200);
+  expect(body.info.rabbitmq.listeners).toMatchObject([{ queue: 'order.payment', state: 'consuming' }]);
+
+  jest.spyOn(app.get(Database), 'query').mockRejectedValue(new Error('The database is away.'));
+
+  expect((await http().get('/health').expect(503)).body.error).toMatchObject({
+    database: { status: 'down' },
+  });
+});
