@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { InvalidArgumentError, Option, program } from 'commander';
-import { FAULT_KINDS } from './faults/kinds.js';
+import { FAULT_NAMES } from './faults/kinds.js';
 import { audit } from './ledger/audit.js';
 import { Ledger } from './ledger/ledger.js';
 import { report } from './report.js';
@@ -29,9 +29,10 @@ const options = program
   .addOption(
     new Option('--short', 'each kind of fault once').implies({
       messages: 10_000,
-      faults: Object.keys(FAULT_KINDS).length,
+      faults: FAULT_NAMES.length,
     }),
   )
+  .addOption(new Option('--only <kinds...>', 'only these kinds of fault').choices(FAULT_NAMES))
   .option('--sabotage', 'ack on receipt, to show that the ledger catches a loss', false)
   .option('--keep', 'keep the ledger and the logs of a run that passes, too', false)
   .parse()

@@ -1,7 +1,7 @@
 import { startBroker, startProxy, until, type Broker } from '#servers';
 import { Child } from './child.js';
 import { drain } from './drain.js';
-import { FAULT_KINDS, type Targets } from './faults/kinds.js';
+import { FAULT_KINDS, FAULT_NAMES, type FaultName, type Targets } from './faults/kinds.js';
 import { scheduleFaults, seededPick } from './faults/schedule.js';
 import type { Entry } from './ledger/entry.js';
 import type { Ledger } from './ledger/ledger.js';
@@ -12,6 +12,8 @@ export interface ChaosOptions {
   seed: number;
   messages: number;
   faults: number;
+  /** All kinds, if none is named. */
+  only?: FaultName[];
   sabotage: boolean;
 }
 
@@ -27,7 +29,7 @@ const QUICK_DEAD_LETTERING = '[{rabbit, [{dead_letter_worker_publisher_confirm_t
 export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<void> {
   const { seed, messages, sabotage } = options;
   const pick = seededPick(seed);
-  const schedule = scheduleFaults(options.faults, pick);
+  const schedule = scheduleFaults(options.only ?? FAULT_NAMES, options.faults, pick);
   const seconds = schedule.reduce((sum, kind) => sum + FAULT_KINDS[kind].seconds, 0);
   const share = Math.ceil(messages / PRODUCERS);
   const pace = { sendsPerSecond: share / seconds, mostSends: share * LONGEST_OVERRUN };

@@ -86,3 +86,4 @@ export const FAULT_KINDS = {
 } satisfies Record<string, FaultKind>;
 
 export type FaultName = keyof typeof FAULT_KINDS;
+export const FAULT_NAMES = Object.keys(FAULT_KINDS) as FaultName[];

@@ -1,6 +1,6 @@
 import { uniformInt } from 'pure-rand/distribution/uniformInt';
 import { xoroshiro128plus } from 'pure-rand/generator/xoroshiro128plus';
-import { FAULT_KINDS, type FaultName, type Pick } from './kinds.js';
+import type { FaultName, Pick } from './kinds.js';
 
 export function seededPick(seed: number): Pick {
   const random = xoroshiro128plus(seed);
@@ -10,10 +10,10 @@ export function seededPick(seed: number): Pick {
 }
 
 /** Deals from one shuffled deck after another, so every kind comes once before any comes again. */
-export function scheduleFaults(count: number, pick: Pick): FaultName[] {
+export function scheduleFaults(kinds: FaultName[], count: number, pick: Pick): FaultName[] {
   let deck: FaultName[] = [];
   return Array.from({ length: count }, () => {
-    if (deck.length === 0) deck = Object.keys(FAULT_KINDS) as FaultName[];
+    if (deck.length === 0) deck = kinds;
     const dealt = pick(deck);
     deck = deck.filter((kind) => kind !== dealt);
     return dealt;

@@ -1,0 +1,109 @@
+import { randomUUID } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
+import type { ConfirmChannel, Options } from 'amqplib';
+import { Queue } from 'nestjs-warren';
+import { until } from '#servers';
+import { inboxOptions } from '../work/inbox.js';
+import { headersOf, orderMaker } from '../work/orders.js';
+import { joinPack, PACK_HEADERS } from '../work/spring-pack.js';
+import { INBOX, OUTBOX, PARKED, type LoadName, type Trial } from '../work/work.js';
+
+/** The queue that holds all of a load's messages before it starts, and the one that holds them after it. */
+const JOURNEYS: Record<LoadName, { from?: string; to?: string }> = {
+  consume: { from: INBOX },
+  ordered: { from: INBOX },
+  failing: { from: INBOX },
+  poll: { from: INBOX },
+  relay: { from: INBOX, to: OUTBOX },
+  replay: { from: PARKED, to: INBOX },
+  send: { to: OUTBOX },
+  burst: { to: OUTBOX },
+  request: {},
+  flow: {},
+  heap: {},
+  boot: {},
+};
+
+const UNCONFIRMED = { messages: 2000, bytes: 2 ** 24 };
+const COUNT_TIMEOUT = 10_000;
+
+const payloadsPerMessage = ({ encoding, group }: Trial): number => (encoding === 'packed' ? group : 1);
+const messagesOf = (trial: Trial): number => (trial.warmUp + trial.count) / payloadsPerMessage(trial);
+
+/** The inbox, and any other queue on the load's way. */
+function queuesOf(trial: Trial): Queue[] {
+  const { from = INBOX, to = INBOX } = JOURNEYS[trial.load];
+  return [...new Set([INBOX, from, to])].map((name) => new Queue(name, inboxOptions(trial)));
+}
+
+/** Declares the queues and fills the backlog. The parent does this, so that it leaves no trace in the worker. */
+export async function setStage(channel: ConfirmChannel, trial: Trial): Promise<void> {
+  for (const queue of queuesOf(trial)) await channel.assertQueue(queue.name, { arguments: queue.arguments });
+  const { from } = JOURNEYS[trial.load];
+  if (!from) return;
+
+  const body = bodyMaker(trial);
+  const properties = propertiesOf(trial);
+  const idPrefix = randomUUID().slice(0, -7);
+  let bytes = 0;
+  for (let index = 0; index < messagesOf(trial); index++) {
+    const content = body(index);
+    channel.sendToQueue(from, content, {
+      ...properties,
+      messageId: idPrefix + String(index).padStart(7, '0'),
+    });
+    bytes += content.length;
+    if (index % UNCONFIRMED.messages === 0 || bytes > UNCONFIRMED.bytes) {
+      await channel.waitForConfirms();
+      bytes = 0;
+    }
+  }
+  await channel.waitForConfirms();
+}
+
+/** Throws unless the broker holds exactly what the run should have left. */
+export async function checkStage(channel: ConfirmChannel, trial: Trial): Promise<void> {
+  for (const { name } of queuesOf(trial)) {
+    const expected = name === JOURNEYS[trial.load].to ? messagesOf(trial) : 0;
+    let found: number | undefined;
+    const settled = async (): Promise<boolean> => {
+      const { messageCount, consumerCount } = await channel.checkQueue(name);
+      found = messageCount;
+      // While a consumer is there, what it has not acked is not counted.
+      return consumerCount === 0 && messageCount === expected;
+    };
+    await until(settled, { timeout: COUNT_TIMEOUT }).catch(() => {
+      throw new Error(`The queue "${name}" holds ${found} messages, and should hold ${expected}.`);
+    });
+  }
+}
+
+function bodyMaker({ body, encoding, group, contender }: Trial): (index: number) => Buffer {
+  const order = orderMaker(body);
+  return (index) => {
+    if (encoding === 'packed')
+      return joinPack(Array.from({ length: group }, (_, i) => order(index * group + i)));
+    const payload = contender === 'nest-tuned' ? { pattern: INBOX, data: order(index) } : order(index);
+    const json = Buffer.from(JSON.stringify(payload));
+    return encoding === 'gzip' ? gzipSync(json, { level: 1 }) : json;
+  };
+}
+
+function propertiesOf({ body, encoding, load }: Trial): Options.Publish {
+  return {
+    persistent: true,
+    contentType: 'application/json',
+    contentEncoding: encoding === 'gzip' ? encoding : undefined,
+    headers: {
+      ...headersOf(body),
+      ...(encoding === 'packed' && PACK_HEADERS),
+      ...(load === 'replay' && {
+        'x-warren-queue': INBOX,
+        'x-original-exchange': '',
+        'x-original-routingKey': INBOX,
+        'x-exception-message': 'The database was away.',
+        'retry-count': 2,
+      }),
+    },
+  };
+}

@@ -1,0 +1,103 @@
+import type { FeatureName } from '../features/names.js';
+import type { Body } from './orders.js';
+
+export const CONTENDERS = [
+  'warren',
+  'warren-tuned',
+  'golevelup',
+  'golevelup-tuned',
+  'nest-tuned',
+  'amqplib',
+] as const;
+export type ContenderName = (typeof CONTENDERS)[number];
+
+/** The queue that is listened to, its parking queue, and the queue that nobody reads. */
+export const INBOX = 'inbox';
+export const PARKED = `${INBOX}.dlq`;
+export const OUTBOX = 'outbox';
+
+/** What a worker does while it is timed. */
+export type LoadName =
+  | 'consume'
+  | 'relay'
+  | 'ordered'
+  | 'failing'
+  | 'send'
+  | 'burst'
+  | 'request'
+  | 'flow'
+  | 'heap'
+  | 'poll'
+  | 'replay'
+  | 'boot';
+
+/** One row of a table. */
+export interface Work {
+  name: string;
+  title: string;
+  load: LoadName;
+  contenders: readonly ContenderName[];
+  /** Messages that are timed; payloads, if they are packed. */
+  count: number;
+  /** For contenders that would take much longer than a second or two over `count`. */
+  counts?: Partial<Record<ContenderName, number>>;
+  /** Messages that go first and are not timed: by default 30% of the count. */
+  warmUp?: number;
+  /** Payloads sent and not yet answered, or the size of a burst: 1 by default. */
+  inFlight?: number;
+  /** Concurrency and prefetch of the tuned contenders: 250 by default. */
+  window?: number;
+  /** Payloads to a call or a batch: 1 by default. */
+  group?: number;
+  encoding?: 'packed' | 'gzip';
+  body?: Body;
+  feature?: FeatureName;
+  queueType?: 'quorum' | 'classic';
+  nodes?: number;
+  /** Too long to repeat in each round. */
+  once?: boolean;
+}
+
+/** One contender at one work, with every size settled. */
+export interface Trial extends Required<Pick<Work, Defaulted>>, Omit<Work, Defaulted> {
+  contender: ContenderName;
+}
+
+type Defaulted = 'warmUp' | 'inFlight' | 'window' | 'group' | 'body' | 'queueType' | 'nodes';
+
+/** What a worker process is started with. */
+export interface Run extends Trial {
+  url: string;
+  /** For a feature that needs a database. */
+  databaseUrl?: string;
+  profile?: string;
+}
+
+/** What a worker measured. */
+export interface Sample {
+  perSecond: number;
+  cpuMicroseconds: number;
+  peakBytes: number;
+  /** In milliseconds, from a call to its confirm or reply. */
+  p99?: number;
+  /** The result of a work that is not about a rate. */
+  figure?: number;
+}
+
+export function trialOf(work: Work, contender: ContenderName, scale: number): Trial {
+  const { group = 1, counts, count } = work;
+  const scaled = (size: number): number => Math.ceil((size * scale) / group) * group;
+  const timed = counts?.[contender] ?? count;
+  return {
+    inFlight: 1,
+    window: 250,
+    body: 'order',
+    queueType: 'quorum',
+    nodes: 1,
+    ...work,
+    contender,
+    group,
+    count: scaled(timed),
+    warmUp: scaled(work.warmUp ?? timed * 0.3),
+  };
+}

@@ -1,0 +1,69 @@
+// These work off a backlog that is in the inbox before the worker starts.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Handle } from '../contenders/contender.js';
+import { indexOf } from '../work/orders.js';
+import { OUTBOX, type Run, type Sample } from '../work/work.js';
+import { Meter } from './meter.js';
+import { session } from './session.js';
+import { fail, Tally } from './tally.js';
+
+const ORDERED_HANDLER_TIME = 5;
+const FAILS_EVERY = 20;
+
+/** Starts the clock when the warm-up's last message has been handled, and stops it at the backlog's last. */
+function workOff(run: Run, handler: (tally: Tally, meter: Meter) => Handle): Promise<Sample> {
+  const total = run.warmUp + run.count;
+  const [tally, meter] = [new Tally(total), new Meter(run)];
+  void tally.at(run.warmUp, () => meter.start());
+  const sample = tally.at(total, () => meter.stop());
+  return session(run, { destination: OUTBOX, handle: handler(tally, meter) }, () => sample);
+}
+
+export function consume(run: Run): Promise<Sample> {
+  return workOff(run, (tally) => async (order) => tally.add(indexOf(order)));
+}
+
+export function relay(run: Run): Promise<Sample> {
+  return workOff(run, (tally, meter) => async (order, send) => {
+    const since = performance.now();
+    await send(order);
+    meter.answered(since);
+    tally.add(indexOf(order));
+  });
+}
+
+export function ordered(run: Run): Promise<Sample> {
+  const latest = new Map<string, number>();
+  const busy = new Set<string>();
+  return workOff(run, (tally) => async (order) => {
+    const { customerId, number } = order;
+    if (busy.has(customerId) || number < (latest.get(customerId) ?? 0))
+      fail(`Order ${number} is out of turn.`);
+    latest.set(customerId, number);
+    busy.add(customerId);
+    await sleep(ORDERED_HANDLER_TIME);
+    busy.delete(customerId);
+    tally.add(indexOf(order));
+  });
+}
+
+/** Counts only the healthy messages, and ends when the others have come back too. */
+export function failing(run: Run): Promise<Sample> {
+  const total = run.warmUp + run.count;
+  const healthyAmong = (count: number): number => Math.floor(count - count / FAILS_EVERY);
+  const [healthy, all, meter] = [new Tally(total), new Tally(total), new Meter(run)];
+  const failed = new Uint8Array(total);
+  void healthy.at(healthyAmong(run.warmUp), () => meter.start());
+  const sample = healthy.at(healthyAmong(total), () => meter.stop(healthyAmong(run.count)));
+
+  const handle: Handle = async (order) => {
+    const index = indexOf(order);
+    if (index % FAILS_EVERY !== 0) healthy.add(index);
+    else if (!failed[index]) {
+      failed[index] = 1;
+      throw new Error('The first attempt fails.');
+    }
+    all.add(index);
+  };
+  return session(run, { destination: OUTBOX, handle }, async () => all.at(total, () => sample));
+}

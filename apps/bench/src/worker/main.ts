@@ -1,0 +1,15 @@
+import type { LoadName, Run, Sample } from '../work/work.js';
+import * as calling from './calling-loads.js';
+import * as listening from './listening-loads.js';
+
+const LOADS: Record<LoadName, (run: Run) => Promise<Sample>> = {
+  ...listening,
+  ...calling,
+  boot: async (run) => (await import('./boot-load.js')).boot(run),
+};
+
+// The parent's end closes this pipe, however it ends.
+process.once('disconnect', () => process.exit(1));
+
+const run = JSON.parse(process.argv[2] as string) as Run;
+process.send?.(await LOADS[run.load](run), () => process.exit(0));
