@@ -8,3 +8,5 @@ export { startRedis } from './databases/redis.js';
 export { startProxy, type FaultProxy } from './network/fault-proxy.js';
 export { freePort } from './network/ports.js';
 export { until, type UntilOptions } from './until.js';
+export { condaEnvironment } from './programs/conda-forge.js';
+export { missingProgram } from './programs/missing-program.js';

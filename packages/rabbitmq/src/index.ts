@@ -119,6 +119,12 @@ export {
   type InstrumentedAttempt,
   type InstrumentedSend,
 } from './monitoring/instrumentation.js';
+export { assertEncodable } from './message/encodable.js';
+export { Header } from './message/headers.js';
+export { isPack, unpack } from './message/pack.js';
+export { DIRECT_REPLY_TO } from './message/reply-to.js';
+export { messageOf } from './support/errors.js';
+export { identityOf, withParts } from './topology/topology.js';
 export { printable } from './support/text.js';
 export type { Clock } from './support/time.js';
 export { ManagedDeclarable, type ManagementAccess } from './topology/declarable.js';

@@ -14,6 +14,7 @@ import {
 import { until } from '#servers';
 import { useHarness } from './support/harness.js';
 import { gate, Inbox } from './support/inbox.js';
+import { numbers } from './support/values.js';
 
 const h = useHarness();
 
@@ -129,11 +130,7 @@ it('runs `concurrency` handlers at once and holds `prefetch` deliveries', async 
     },
   );
 
-  await template.convertAndSendAll(
-    '',
-    'work',
-    Array.from({ length: 20 }, (_, n) => n),
-  );
+  await template.convertAndSendAll('', 'work', numbers(20));
   await until(async () => (await h.depth('work')) === 15 && started.items.length >= 3);
   expect(started.items).toEqual([0, 1, 2]);
 
@@ -150,11 +147,7 @@ it('acks the messages behind a slow one, so that the window keeps moving', async
     done.push(n);
   });
 
-  await template.convertAndSendAll(
-    '',
-    'work',
-    Array.from({ length: 200 }, (_, n) => n),
-  );
+  await template.convertAndSendAll('', 'work', numbers(200));
   expect(await done.take(199)).not.toContain(0);
   hold.open();
   await app.close();

@@ -1,9 +1,8 @@
 import { ChannelPool } from '../connection/channel-pool.js';
 import type { Connection } from '../connection/connection.js';
 import { ReplyCode, replyCodeOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
-import { invalidOptions } from '../support/errors.js';
 import { Binding } from '../topology/binding.js';
-import type { Declarable, ManagementAccess } from '../topology/declarable.js';
+import type { Declarable, ManagedDeclarable } from '../topology/declarable.js';
 import { anonymousName, type Queue } from '../topology/queue.js';
 import { describe, type Topology } from '../topology/topology.js';
 import { explainRefusal, isMissing } from './refusals.js';
@@ -19,7 +18,7 @@ export class Declarer {
   constructor(
     connection: Connection,
     private readonly topology: Topology,
-    private readonly management: ManagementAccess | undefined,
+    private readonly declareManaged: (declarable: ManagedDeclarable) => Promise<void>,
   ) {
     this.channels = new ChannelPool(() => connection.openChannel(), CHANNELS);
   }
@@ -96,12 +95,7 @@ export class Declarer {
   }
 
   private async declareOne(it: Declarable): Promise<void> {
-    if (it.kind === 'managed') {
-      if (this.management) return it.apply(this.management);
-      throw invalidOptions(
-        `${describe(it)} needs the management API. Set the "management" option to its URL.`,
-      );
-    }
+    if (it.kind === 'managed') return this.declareManaged(it);
     const declare = async (channel: DriverChannel): Promise<unknown> => {
       if (it.kind === 'queue') return channel.declareQueue(this.actualName(it.name), it);
       return it.kind === 'exchange' ? channel.declareExchange(it) : channel.bind(this.actualBinding(it));

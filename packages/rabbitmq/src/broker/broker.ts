@@ -14,7 +14,7 @@ import { invalidOptions, RabbitError } from '../support/errors.js';
 import { Log } from '../support/log.js';
 import { endsWithin, sharedAbortController, type Clock } from '../support/time.js';
 import type { ManagementAccess } from '../topology/declarable.js';
-import { Topology } from '../topology/topology.js';
+import { describe, Topology } from '../topology/topology.js';
 import { managementAccess } from './management-access.js';
 import type { BrokerOptions } from '../options/module-options.js';
 
@@ -45,7 +45,7 @@ export class Broker implements Outlet {
   private readonly keeper: TopologyKeeper;
   private readonly publishers: Publisher[] = [];
   private readonly closer = sharedAbortController();
-  readonly closing = this.closer.signal;
+  readonly closing: AbortSignal = this.closer.signal;
 
   constructor(
     readonly options: BrokerOptions,
@@ -67,11 +67,19 @@ export class Broker implements Outlet {
     this.events = events;
     this.suspects = suspects;
     this.clock = driver.clock;
-    if (management)
-      this.management = managementAccess(management, addresses[0] as BrokerAddress, credentials);
+    const access = management
+      ? managementAccess(management, addresses[0] as BrokerAddress, options)
+      : undefined;
+    this.management = driver.declareManaged ? undefined : access;
     this.publishing = connect('publishing');
     this.consuming = connect('consuming');
-    this.declarer = new Declarer(this.consuming, this.topology, this.management);
+    this.declarer = new Declarer(this.consuming, this.topology, async (it) => {
+      if (driver.declareManaged) return driver.declareManaged(it);
+      if (access) return it.apply(access);
+      throw invalidOptions(
+        `${describe(it)} needs the management API. Set the "management" option to its URL.`,
+      );
+    });
     const declarables = (): ReturnType<Topology['all']> => (options.declare ? this.topology.all() : []);
     this.keeper = new TopologyKeeper(this.consuming, this.declarer, declarables, this.changes, this.log);
     this.changes.watch(

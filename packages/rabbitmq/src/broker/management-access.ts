@@ -1,5 +1,6 @@
 import { unescape } from 'node:querystring';
-import { resolveCredentials, type BrokerAddress, type CredentialsSource } from '../connection/settings.js';
+import { resolveCredentials, type BrokerAddress } from '../connection/settings.js';
+import type { BrokerOptions } from '../options/module-options.js';
 import { invalidOptions } from '../support/errors.js';
 import type { ManagementAccess } from '../topology/declarable.js';
 
@@ -7,7 +8,7 @@ import type { ManagementAccess } from '../topology/declarable.js';
 export function managementAccess(
   text: string,
   broker: BrokerAddress,
-  credentials: CredentialsSource | undefined,
+  { credentials, tls }: Pick<BrokerOptions, 'credentials' | 'tls'>,
 ): ManagementAccess {
   const url = URL.parse(text.trim());
   if (!url || !/^https?:$/.test(url.protocol) || url.hash || `${url.pathname}${url.search}`.includes('@')) {
@@ -21,6 +22,7 @@ export function managementAccess(
   return {
     url: url.origin + url.pathname.replace(/(\/api)?\/*$/, ''),
     vhost: broker.vhost,
+    tls,
     credentials: () => resolveCredentials(own ?? credentials, broker),
   };
 }

@@ -2,6 +2,7 @@ import type { AddressedMessage, ReceivedMessage } from '../message/message.js';
 import type { RabbitError } from '../support/errors.js';
 import type { Clock } from '../support/time.js';
 import type { Binding } from '../topology/binding.js';
+import type { ManagedDeclarable } from '../topology/declarable.js';
 import type { Exchange } from '../topology/exchange.js';
 import type { Queue } from '../topology/queue.js';
 import type { ConnectionSettings } from './settings.js';
@@ -11,6 +12,8 @@ export interface RabbitDriver {
   readonly clock: Clock;
   /** Stands in for an unset `urls`, for a driver that has no use for them. */
   readonly fallbackUrl?: string;
+  /** Takes the place of the management API, for a driver that must open no socket. */
+  declareManaged?(declarable: ManagedDeclarable): void;
   /** Opens a connection that restores itself until it is closed. */
   connect(settings: ConnectionSettings, observer: DriverObserver): DriverConnection;
 }

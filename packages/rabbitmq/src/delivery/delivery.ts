@@ -28,6 +28,7 @@ export class Delivery {
   content: Message;
   attempt: number;
   signal: AbortSignal;
+  idempotencyKey?: string = undefined;
   transaction: unknown = undefined;
   /** Set when a step finds that the handler cannot be given this message. It then fails for good. */
   unreadable?: unknown = undefined;
@@ -70,15 +71,18 @@ export class Delivery {
 
   context(): MessageContext {
     const { properties } = this.content;
+    const { exchange, routingKey, failedIn, error } = this.history;
     const context: MessageContext = {
-      exchange: this.history.exchange,
-      routingKey: this.history.routingKey,
+      exchange,
+      routingKey,
       queue: this.source.queue,
       properties,
       headers: properties.headers ?? NO_HEADERS,
       attempt: this.attempt,
       redelivered: this.message.redelivered,
       signal: this.signal,
+      deadLetter: failedIn === undefined ? undefined : { queue: failedIn, reason: error },
+      idempotencyKey: this.idempotencyKey,
       transaction: this.transaction,
     };
     return this.manualAck ? Object.assign(context, this.manualAck) : context;

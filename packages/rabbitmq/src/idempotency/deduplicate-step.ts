@@ -29,6 +29,7 @@ export function deduplicate(store: IdempotencyStore, options: IdempotencyOptions
       throw invalidMessage(
         'The message has no usable key: it needs a messageId, or "idempotent" a key function.',
       );
+    delivery.idempotencyKey = key;
     return {
       key: scopedKey(connection, queue, delivery.history.failedIn ?? '', key),
       ttl: options.ttl ?? WEEK,

@@ -20,6 +20,8 @@ export interface ListenerDescription {
 /** What an app declares and listens to on one connection. */
 export interface TopologyDescription {
   connection?: string;
+  /** The module's `declare` option. */
+  declare: boolean;
   declarables: Declarable[];
   listeners: ListenerDescription[];
 }
@@ -37,6 +39,7 @@ export class RabbitTopology {
     await this.discover();
     return this.brokers.all().map((broker) => ({
       connection: broker.options.name,
+      declare: broker.options.declare,
       declarables: broker.topology.all(),
       listeners: this.containers.all().flatMap((it) => (it.broker === broker ? [describeListener(it)] : [])),
     }));

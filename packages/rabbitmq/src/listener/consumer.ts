@@ -11,14 +11,15 @@ import { Acknowledger } from './acknowledger.js';
 import type { ListenerPlan } from './plan.js';
 
 const CLOSE_TIMEOUT = 2000;
+export const CANCELLED = 'the broker cancelled its consumer';
 
 /** One consumer on one channel. This is the only place that settles deliveries, and only on that channel. */
 export class Consumer implements DeliverySource {
   accepting = true;
   private readonly stop = sharedAbortController();
   private readonly loss = sharedAbortController();
-  readonly stopping = this.stop.signal;
-  readonly lost = this.loss.signal;
+  readonly stopping: AbortSignal = this.stop.signal;
+  readonly lost: AbortSignal = this.loss.signal;
   private readonly end = deferred<string>();
   /** Resolves, with the reason, when no more deliveries will come. */
   readonly ended = this.end.promise;
@@ -45,7 +46,7 @@ export class Consumer implements DeliverySource {
     const settings = { prefetch, exclusive: options.exclusive, priority: options.priority };
     await this.channel.consume(this.queue, settings, (message) => {
       // The broker may revive a consumer that it cancelled, which amqplib has forgotten. So the channel goes too.
-      if (!message) void this.abandon('the broker cancelled its consumer');
+      if (!message) void this.abandon(CANCELLED);
       else if (this.accepting) this.receive(message);
     });
   }

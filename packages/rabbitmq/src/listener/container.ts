@@ -7,11 +7,13 @@ import { Parking } from '../retry/parking.js';
 import { messageOf } from '../support/errors.js';
 import { deferred, type Deferred } from '../support/maybe-promise.js';
 import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js';
-import { Consumer } from './consumer.js';
+import { CANCELLED, Consumer } from './consumer.js';
 import { composePipeline } from './pipeline.js';
 import type { ListenerPlan } from './plan.js';
 
 const STANDBY_INTERVAL = 500;
+// A cancel comes before the deletion that caused it is over. Consuming the dying queue would close the connection.
+const DELETION_TIME = 200;
 
 /** Keeps one listener consuming from start to stop. Starting and recovering are one routine. */
 export class ListenerContainer {
@@ -78,7 +80,7 @@ export class ListenerContainer {
         if (consumer) {
           flaps.up();
           await this.outlive(consumer, stop);
-          pause = flaps.down();
+          pause = Math.max(flaps.down(), (await consumer.ended) === CANCELLED ? DELETION_TIME : 0);
         }
       } catch (cause) {
         if (stop.aborted) return;

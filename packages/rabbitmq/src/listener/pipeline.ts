@@ -10,6 +10,7 @@ import type { Broker } from '../broker/broker.js';
 import type { ListenerPlan } from './plan.js';
 import { Replier } from './replier.js';
 import { gatherBatches } from './steps/batch.js';
+import { holdClock } from './steps/hold-clock.js';
 import { limit } from './steps/limit.js';
 import { awaitManualAck } from './steps/manual-ack.js';
 import { observeAttempts } from './steps/observe.js';
@@ -29,6 +30,7 @@ export function composePipeline(
   const { clock, instrumentation } = broker;
   const { idempotencyStore, declare, template } = broker.options;
   const replier = new Replier(broker, endpoint);
+  const virtualTime = clock.hold && holdClock(clock);
   const manual = options.ackMode === 'manual';
   // A slot is held through retry waits, unless that would hold up other keys or the delivery outlives its call.
   const slot = manual || options.batch ? 'call' : ordered ? 'attempt' : 'delivery';
@@ -49,10 +51,12 @@ export function composePipeline(
     instrumentation && observeAttempts(instrumentation, reporter.listener),
     sendResult(replier, !!endpoint.sendTo),
     declare && !plan.definition?.exclusive && guardAgainstCrashes(broker, queue),
+    !options.batch && virtualTime,
     idempotent && idempotencyStore && deduplicate(idempotencyStore, idempotent, reporter),
     encodeResult(replier, !!endpoint.sendTo),
     manual && awaitManualAck(),
     options.batch && endpoint.readMember && gatherBatches(options.batch, endpoint.readMember, clock),
+    options.batch && virtualTime,
     slot === 'call' && limit(plan.concurrency),
     options.timeout !== undefined && limitTime(options.timeout),
   ];

@@ -26,9 +26,9 @@ export class Replier {
     return address && delivery.source.converter.toMessage(result, address);
   }
 
-  encode({ source: { converter } }: Delivery, reply: Reply): Message {
+  encode({ source: { converter }, content: request }: Delivery, reply: Reply): Message {
     if (converter.toReply) return converter.toReply(reply);
-    if ('value' in reply) return converter.toMessage(reply.value, { routingKey: '' });
+    if ('value' in reply) return converter.toMessage(reply.value, { routingKey: '', request });
     const body = converter.toMessage({ status: 'error', message: reply.error }, { routingKey: '' });
     return withHeaders(body, { [Header.error]: reply.error });
   }
@@ -55,7 +55,7 @@ export class Replier {
     const { listenerOutbox, options } = this.broker;
     const message = postProcess({ body: reply.body, properties }, options.template.beforeSendPostProcessors);
     // A caller that has gone away is no failure, but a @SendTo address that leads nowhere is.
-    await listenerOutbox.send({ ...address, ...message }, 'reply', !delivery.isRequest);
+    await listenerOutbox.send({ ...address, ...message }, 'reply', !delivery.isRequest, delivery);
   }
 }
 

@@ -29,15 +29,19 @@ export function parseContentType(contentType: string | undefined): ContentType {
 /** Drops a byte-order mark. Spring puts the charset in `contentEncoding`. */
 export function decodeText({ body, properties }: Message, { charset }: ContentType): string {
   const encoding = properties.contentEncoding?.trim().toLowerCase();
-  if (encoding && /^(gzip|zip|deflate|br)\b/.test(encoding)) {
-    throw invalidMessage(
-      `The body is compressed (${encoding}). GUnzipPostProcessor in afterReceivePostProcessors reads gzip and deflate.`,
-    );
-  }
+  assertNotCompressed(encoding);
   const label = charset ?? (encoding && encoding !== 'identity' ? encoding : 'utf-8');
   try {
     return (label === 'utf-8' ? utf8 : new TextDecoder(label, { fatal: true })).decode(body);
   } catch (error) {
     throw invalidMessage(`The body is not text in the charset "${label}".`, error);
+  }
+}
+
+export function assertNotCompressed(encoding: string | undefined): void {
+  if (encoding && /^\s*(gzip|zip|deflate|br)\b/i.test(encoding)) {
+    throw invalidMessage(
+      `The body is compressed (${encoding}). GUnzipPostProcessor in afterReceivePostProcessors reads gzip and deflate.`,
+    );
   }
 }

@@ -10,10 +10,12 @@ export interface ConversionContext {
   type?: string;
   /** Set on a request, to its correlation id. */
   requestId?: string;
+  /** Set on a reply, to the request that it answers. */
+  request?: Message;
 }
 
 /** What a handler answered. */
-export type Reply = { value: unknown } | { error: string };
+export type Reply = { value: unknown } | { error: string; cause?: unknown };
 
 /** Turns payloads into messages and back. Only the first two methods are needed. */
 export interface MessageConverter {

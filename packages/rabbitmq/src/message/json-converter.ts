@@ -1,7 +1,7 @@
 import { plainToInstance, type ClassConstructor } from 'class-transformer';
 import { invalidMessage } from '../support/errors.js';
 import { decodeText, parseContentType } from './content-type.js';
-import type { MessageConverter, PayloadClass } from './converter.js';
+import type { ConversionContext, MessageConverter, PayloadClass } from './converter.js';
 import { Header } from './headers.js';
 import { isInstance, parseJson, stringifyJson } from './json.js';
 import type { Message } from './message.js';
@@ -17,8 +17,8 @@ export class JsonMessageConverter implements MessageConverter {
     this.typeIds = new Map(Object.entries(typeIds).map(([id, type]) => [type, id]));
   }
 
-  toMessage(payload: unknown): Message {
-    if (typeof payload === 'string') {
+  toMessage(payload: unknown, context?: ConversionContext): Message {
+    if (typeof payload === 'string' && !readsOnlyJson(context?.request)) {
       return { body: Buffer.from(payload), properties: { contentType: 'text/plain' } };
     }
     if (ArrayBuffer.isView(payload)) {
@@ -50,10 +50,19 @@ export class JsonMessageConverter implements MessageConverter {
     if (kind === 'unstated' && text === '') return null;
 
     const value = parseJson(text);
-    const listed = this.classes.size > 0 && this.classes.get(message.properties.headers?.[Header.typeId]);
+    // golevelup, which states no content type, copies a request's type id onto its reply.
+    const listed =
+      kind !== 'unstated' &&
+      this.classes.size > 0 &&
+      this.classes.get(message.properties.headers?.[Header.typeId]);
     const fits = listed && (!type || listed.prototype instanceof type);
     return fits ? plainToInstance(listed as ClassConstructor<unknown>, value) : value;
   }
+}
+
+/** A caller that sends JSON without saying so, as golevelup does, parses every reply as JSON too. */
+function readsOnlyJson(request: Message | undefined): boolean {
+  return !!request && !request.properties.contentType && /^[{["]/.test(request.body.toString('latin1', 0, 1));
 }
 
 /** Senders that write everything as JSON quote their strings; others send them bare. */

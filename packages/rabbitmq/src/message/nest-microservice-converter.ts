@@ -1,4 +1,4 @@
-import { invalidMessage, messageOf } from '../support/errors.js';
+import { invalidMessage } from '../support/errors.js';
 import { decodeText, parseContentType } from './content-type.js';
 import type { ConversionContext, MessageConverter, Reply } from './converter.js';
 import { parseJson, stringifyJson } from './json.js';
@@ -42,7 +42,9 @@ export class NestMicroserviceConverter implements MessageConverter {
 
   fromReply(message: Message): Reply & { more?: boolean } {
     const { err, response, isDisposed } = open(message);
-    return err ? { error: messageOf(err) } : { value: response, more: !isDisposed };
+    if (!err) return { value: response, more: !isDisposed };
+    const text = typeof err === 'string' ? err : (err as { message?: unknown }).message;
+    return { error: typeof text === 'string' ? text : JSON.stringify(err), cause: err };
   }
 }
 

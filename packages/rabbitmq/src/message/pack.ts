@@ -1,4 +1,5 @@
 import { invalidMessage } from '../support/errors.js';
+import { assertNotCompressed } from './content-type.js';
 import { Header } from './headers.js';
 import { withHeaders, type Message } from './message.js';
 
@@ -21,6 +22,7 @@ export function pack(members: readonly Message[]): Message {
   );
 }
 
+/** Whether a message is in Spring's batch format. */
 export function isPack({ properties }: Message): boolean {
   return properties.headers?.[Header.batchFormat] === FORMAT;
 }
@@ -28,6 +30,7 @@ export function isPack({ properties }: Message): boolean {
 /** The members of a pack, each with the id `<messageId>:<index>`. Their bodies share its memory. */
 export function unpack({ body, properties }: Message): Message[] {
   const { [Header.batchFormat]: _format, [Header.batchSize]: _size, ...headers } = properties.headers ?? {};
+  assertNotCompressed(properties.contentEncoding);
   const members: Message[] = [];
   let offset = 0;
   do {

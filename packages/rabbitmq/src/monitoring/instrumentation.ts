@@ -3,8 +3,10 @@ import type { AddressedMessage, Message } from '../message/message.js';
 /** A message on its way out. `properties.headers` may be replaced, to add trace context. */
 export interface InstrumentedSend extends AddressedMessage {
   connection?: string;
-  /** `send` and `request` come from the template; the rest from listeners. */
-  purpose: 'send' | 'request' | 'reply' | 'retry' | 'park' | 'delay';
+  /** `send` and `request` come from the template; the rest from listeners. A `mark` is the crash guard's own. */
+  purpose: 'send' | 'request' | 'reply' | 'retry' | 'park' | 'delay' | 'mark';
+  /** Equals that of the attempt that caused it, for a reply, a retry or a parked copy. */
+  delivery?: object;
 }
 
 /** One attempt at a delivery. `exchange` and `routingKey` are the original ones. */
@@ -15,6 +17,8 @@ export interface InstrumentedAttempt extends Message {
   exchange: string;
   routingKey: string;
   attempt: number;
+  /** Opaque, and the same for all attempts at one delivery. */
+  delivery: object;
 }
 
 /** Hooks for tracing and metrics, as `nestjs-warren/opentelemetry` implements them. They must not throw. */

@@ -4,6 +4,7 @@ import type { HandlerOptions } from '../listener/dispatch.js';
 import type { Address } from '../message/message.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import type { ListenerOptions } from '../options/listener-options.js';
+import { invalidOptions } from '../support/errors.js';
 
 export type Pipe = PipeTransform | Type<PipeTransform>;
 
@@ -27,6 +28,12 @@ export function record<K extends keyof Recorded>(
   target: object,
   method?: string | symbol,
 ): void {
+  // A standard decorator gets a context object here, and what it recorded would never be found.
+  if (typeof method === 'object') {
+    throw invalidOptions(
+      'The decorators of nestjs-warren need "experimentalDecorators" in the tsconfig that covers this file.',
+    );
+  }
   const key = `nestjs-warren:${kind}`;
   const earlier = (Reflect.getOwnMetadata(key, target, method as string) ?? []) as Recorded[K][];
   Reflect.defineMetadata(key, [value, ...earlier], target, method as string);

@@ -30,9 +30,15 @@ export class Outbox {
   ) {}
 
   /** Throws at once if the message cannot be encoded. It takes over `message`, and may change its properties. */
-  prepare(message: AddressedMessage, purpose: Purpose, mandatory: boolean, done: SendCallback): Send {
+  prepare(
+    message: AddressedMessage,
+    purpose: Purpose,
+    mandatory: boolean,
+    done: SendCallback,
+    delivery?: object,
+  ): Send {
     const { instrumentation, options } = this.broker;
-    const ended = instrumentation?.send({ ...message, purpose, connection: options.name });
+    const ended = instrumentation?.send({ ...message, purpose, delivery, connection: options.name });
     try {
       assertEncodable(message);
     } catch (error) {
@@ -42,10 +48,10 @@ export class Outbox {
     return new Send(message, mandatory, ended ? (error, send) => (ended(error), done(error, send)) : done);
   }
 
-  send(message: AddressedMessage, purpose: Purpose, mandatory = true): Promise<void> {
+  send(message: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): Promise<void> {
     return new Promise((resolve, reject) => {
       const done: SendCallback = (error) => (error ? reject(error) : resolve());
-      this.publisher.enqueue(this.prepare(message, purpose, mandatory, done));
+      this.publisher.enqueue(this.prepare(message, purpose, mandatory, done, delivery));
     });
   }
 

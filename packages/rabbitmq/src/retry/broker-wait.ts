@@ -29,7 +29,9 @@ export function brokerWait(
       const copy = failedCopy(delivery, options.template.beforeSendPostProcessors);
       if (isIncomplete(copy)) return false;
       const address = { exchange: helper.queue.name, routingKey: delivery.history.routingKey };
-      await listenerOutbox.viaHelper(helper, () => listenerOutbox.send({ ...copy, ...address }, 'retry'));
+      await listenerOutbox.viaHelper(helper, () =>
+        listenerOutbox.send({ ...copy, ...address }, 'retry', true, delivery),
+      );
       return true;
     } catch (error) {
       reporter.logFailure('warn', delivery, error, 'and waits in the process, since its retry queue failed');

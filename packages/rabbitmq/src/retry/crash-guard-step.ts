@@ -46,7 +46,7 @@ export function guardAgainstCrashes(broker: GuardedBroker, queue: string): Step 
       body: Buffer.alloc(0),
       properties: { deliveryMode: 2 },
     };
-    return broker.canPublish && endsWithin(TALLY_TIMEOUT, broker.listenerOutbox.send(message, 'retry'));
+    return broker.canPublish && endsWithin(TALLY_TIMEOUT, broker.listenerOutbox.send(message, 'mark'));
   };
   const wipe = async ({ name }: Queue): Promise<unknown> => {
     const wiped = broker

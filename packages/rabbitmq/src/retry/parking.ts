@@ -51,7 +51,7 @@ export class Parking {
       [Header.exceptionMessage]: truncate(messageOf(error), ERROR_TEXT_BYTES),
     });
     const send = async (address: Address): Promise<string> => {
-      await listenerOutbox.send({ ...copy, ...address }, 'park');
+      await listenerOutbox.send({ ...copy, ...address }, 'park', true, delivery);
       return describeAddress(address);
     };
 

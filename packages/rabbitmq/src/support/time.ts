@@ -7,7 +7,11 @@ export const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** The time that retries, delays and batches wait by, which the test kit replaces. */
 export interface Clock {
+  /** Whether `now` has no fraction of a millisecond cut off. */
+  readonly exact?: boolean;
   now(): number;
+  /** Keeps a virtual clock from skipping ahead while a handler runs. */
+  hold?(work: PromiseLike<unknown>): void;
   /** Resolves after `ms`, or as soon as `signal` aborts. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
 }

@@ -41,7 +41,7 @@ export function compose(
         appId: options.appId ?? own.appId,
       },
     },
-    settings.beforeSendPostProcessors,
+    options.postProcess === false ? [] : settings.beforeSendPostProcessors,
   );
   if (body.length > settings.maxMessageBytes) {
     throw invalidMessage(

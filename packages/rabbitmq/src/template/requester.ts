@@ -116,6 +116,7 @@ export class Requester {
         throw new RabbitError(
           'REMOTE_ERROR',
           `The handler behind ${describeAddress(send.message)} failed: ${reply.error}`,
+          { cause: reply.cause },
         );
       }
       if (reply.value !== undefined) call.value = reply.value;

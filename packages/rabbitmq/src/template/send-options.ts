@@ -19,6 +19,8 @@ export interface SendOptions extends MessageProperties {
   delay?: number;
   /** In place of the template's converter. */
   converter?: MessageConverter;
+  /** `false` skips the template's post-processors, for a message that has passed them before. */
+  postProcess?: boolean;
 }
 
 /** The options of `convertAndSendAll`. A given `messageId` gets `:<index>` added, unless all fits one pack. */
@@ -36,7 +38,7 @@ export interface RequestOptions<Reply = unknown> extends Omit<SendOptions, 'dela
 const COMMON = [
   ...STRING_PROPERTIES,
   ...['headers', 'deliveryMode', 'priority', 'expiration', 'timestamp', 'clusterId'],
-  ...['correlationData', 'mandatory', 'timeout', 'signal', 'converter'],
+  ...['correlationData', 'mandatory', 'timeout', 'signal', 'converter', 'postProcess'],
 ];
 const KNOWN = {
   send: new Set([...COMMON, 'delay']),

@@ -106,13 +106,14 @@ export class Sender {
     if (properties.userId !== undefined)
       throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
 
-    // The clock has cut off a part of this millisecond.
+    const { clock } = this.broker;
+    const due = clock.now() + delay + (clock.exact ? 0 : 1);
     const envelope = {
       exchange,
       routingKey,
       properties,
       mandatory,
-      due: this.broker.clock.now() + delay + 1,
+      due,
     };
     const bucket = bucketFor(delay);
     const send = (): Promise<void> =>

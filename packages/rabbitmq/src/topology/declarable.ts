@@ -1,3 +1,4 @@
+import type { ConnectionOptions } from 'node:tls';
 import { invalidOptions } from '../support/errors.js';
 import type { Binding } from './binding.js';
 import type { Exchange } from './exchange.js';
@@ -20,6 +21,8 @@ export interface ManagementAccess {
   /** Without credentials, and without `/api`. */
   url: string;
   vhost: string;
+  /** The module's `tls` option. */
+  tls?: ConnectionOptions;
   credentials(): Promise<{ username: string; password: string }>;
 }
 
@@ -29,6 +32,8 @@ export abstract class ManagedDeclarable extends DeclarableValue {
   /** What it is, such as "shovel". With `name`, it identifies the definition. */
   abstract readonly type: string;
   abstract readonly name: string;
+  /** The values that this one holds, which are declared with it. */
+  readonly parts: readonly Declarable[] = [];
   /** Throws `CONNECTION_FAILED` to be tried again; any other `RabbitError` fails the boot. */
   abstract apply(management: ManagementAccess): Promise<void>;
   /** Why it does not work at present, or nothing if it does. */

@@ -13,6 +13,7 @@ export function describe(it: Declarable): string {
   return `${noun.charAt(0).toUpperCase()}${noun.slice(1)} "${it.name}"`;
 }
 
+/** Equal for two definitions of one thing. */
 export function identityOf(it: Declarable): string {
   if (it.kind !== 'binding') return `${it.kind === 'managed' ? it.type : it.kind}:${it.name}`;
   const args = Object.entries(it.arguments).sort(([a], [b]) => (a < b ? -1 : 1));
@@ -21,7 +22,7 @@ export function identityOf(it: Declarable): string {
 
 /** Each value with those that it holds, which come first. */
 export function withParts(declarables: readonly Declarable[]): Declarable[] {
-  return declarables.flatMap((it) => [...(it.kind === 'managed' ? [] : withParts(it.parts)), it]);
+  return declarables.flatMap((it) => [...withParts(it.parts), it]);
 }
 
 /** What an app declares on one connection, and where it says so. */

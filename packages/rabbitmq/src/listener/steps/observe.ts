@@ -12,7 +12,7 @@ export function observeAttempts(
     const { exchange, routingKey } = history;
     const { body, properties } = content;
     return instrumentation.attempt(
-      { connection, listenerId, queue, exchange, routingKey, attempt, body, properties },
+      { connection, listenerId, queue, exchange, routingKey, attempt, body, properties, delivery },
       () => next(delivery),
     );
   };

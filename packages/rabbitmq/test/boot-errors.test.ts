@@ -1,0 +1,186 @@
+import { inspect } from 'node:util';
+import { describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import {
+  AnonymousQueue,
+  Binding,
+  CustomExchange,
+  Declare,
+  DirectExchange,
+  Queue,
+  QueueBuilder,
+  RabbitListener,
+  RejectAndDontRequeueRecoverer,
+  RetryInterceptorBuilder,
+  TopicExchange,
+  type ListenerOptions,
+} from 'nestjs-warren';
+import { useHarness } from './support/harness.js';
+
+const h = useHarness();
+const q = QueueBuilder.durable('q');
+
+function listeners(...all: object[]) {
+  class Listener {
+    handle() {}
+  }
+  for (const options of all) RabbitListener(options as ListenerOptions)(Listener.prototype, 'handle', {});
+  return Listener;
+}
+
+it.each([
+  [q.quorum().exclusive().build(), 'cannot be exclusive'],
+  [q.quorum().autoDelete().build(), 'cannot be auto-delete'],
+  [q.quorum().maxPriority(5).build(), 'cannot be given a maxPriority'],
+  [q.quorum().overflow('reject-publish-dlx').build(), 'reject-publish-dlx'],
+  [q.classic().deliveryLimit(3).build(), 'only quorum queues have x-delivery-limit'],
+  [q.deliveryLimit(-1).build(), 'a whole number from 0'],
+  [q.ttl(1.5).build(), 'x-message-ttl 1.5'],
+  [q.deadLetterRoutingKey('k').build(), 'Add .deadLetterExchange()'],
+  [q.withArgument('x-queue-mode', 'lazy').build(), 'RabbitMQ 4.3 refuses'],
+  [q.withArgument('x-queue-type', 'stream').build(), 'a quorum or a classic queue'],
+  [q.withArgument('x-odd', NaN).build(), 'AMQP cannot carry'],
+  [QueueBuilder.nonDurable('q').build(), 'Make it .exclusive(), or durable with .expires()'],
+  [new Queue('amq.q'), 'the broker reserves'],
+  [new Queue('é'.repeat(128)), 'more than 255 bytes'],
+  [new Queue('a\nb'), 'line break'],
+  [new Queue(undefined as never), 'Is a setting unset?'],
+  [new DirectExchange(''), 'default exchange'],
+  [new CustomExchange('later', 'x-delayed-message'), 'Use the "delay" option'],
+  [new Binding({ queue: 'q', exchange: '' }), 'default exchange'],
+  [new Binding({ queue: 'q', exchange: 'h', arguments: { 'x-match': 'all', 'x-a': 1 } }), 'all-with-x'],
+])('refuses unsound declaration %#, with the remedy', async (declarable, remedy) => {
+  await expect(h.boot([declarable])).rejects.toMatchObject({
+    code: 'INVALID_OPTIONS',
+    message: expect.stringContaining(remedy),
+  });
+});
+
+it('refuses positional booleans and misspelt options of a value', () => {
+  expect(() => new Queue('q', true as never)).toThrow('takes an options object');
+  expect(() => new Queue('q', { messageTtl: 1 } as never)).toThrow('has no option "messageTtl"');
+});
+
+it('names both places of two different definitions', async () => {
+  @Injectable()
+  class Topology {
+    @Declare()
+    work() {
+      return q.ttl(5).build();
+    }
+  }
+
+  await expect(h.boot([Topology, listeners({ queues: new Queue('q') })])).rejects.toThrow(
+    'Queue "q" is defined in one way by Topology.work() and in another by the listener Listener.handle.',
+  );
+});
+
+it('notices a builder that was not built', async () => {
+  @Injectable()
+  class Topology {
+    @Declare()
+    work() {
+      return q;
+    }
+  }
+
+  await expect(h.boot([Topology])).rejects.toThrow('Is .build() or .with(key) missing?');
+});
+
+const queues = new Queue('q');
+const single = q.singleActiveConsumer().build();
+const stateful = RetryInterceptorBuilder.stateful();
+const topic = new TopicExchange('t');
+it.each([
+  [[{}], 'has no queue to listen to'],
+  [[{ queues, concurency: 2 }], 'Unrecognized key: "concurency"'],
+  [[{ queues, prefetch: 0 }], 'prefetch: Too small'],
+  [[{ queues, retry: stateful }], 'is .build() missing?'],
+  [[{ queues, retry: stateful.maxAttempts(0).build() }], 'retry.maxAttempts'],
+  [[{ queues, retry: stateful.maxAttempts(99).backOffOptions(1000, 1.01, 60_000).build() }], 'more than 32'],
+  [[{ queues, retry: stateful.recoverer(new RejectAndDontRequeueRecoverer()).build() }], 'would be lost'],
+  [
+    [
+      {
+        queues,
+        retry: stateful
+          .recoverer(
+            class Unknown {
+              recover() {}
+            },
+          )
+          .build(),
+      },
+    ],
+    'must be a singleton provider',
+  ],
+  [[{ queues, containerFactory: 'none' }], 'not in containerFactories'],
+  [[{ queues, connection: 'none' }], 'no RabbitModule has that name'],
+  [[{ queues, ordered: true }], 'Add .singleActiveConsumer()'],
+  [[{ queues: single, retry: stateful.build() }], 'a stateful retry lets later messages pass'],
+  [[{ queues: single, ordered: true, concurrency: 5 }], 'Remove concurrency'],
+  [[{ queues, exclusive: true }], 'a quorum queue ignores'],
+  [[{ queues, idempotent: true }], 'needs an idempotencyStore'],
+  [[{ queues, batch: { size: 10 }, prefetch: 5 }], 'no batch could fill'],
+  [[{ queues, batch: { size: 10 }, ackMode: 'manual' }], "cannot use batch with ackMode 'manual'"],
+  [[{ queues: new AnonymousQueue() }], 'needs an explicit id'],
+  [[{ queues: new Queue('q'.repeat(250)) }], 'no room for the names of its helper queues'],
+  [[{ bindings: { queue: queues, exchange: topic } }], 'needs a key'],
+  [[{ queues }, { queues }], 'Two listeners have the id "Listener.handle:q"'],
+  [
+    ['a', 'b'].map((key) => ({ id: key, bindings: { queue: queues, exchange: topic, key } })),
+    '@RabbitHandler({ key })',
+  ],
+])('refuses unsound listener %#, with the remedy', async (options, remedy) => {
+  await expect(h.boot([listeners(...options)])).rejects.toMatchObject({
+    code: 'INVALID_OPTIONS',
+    message: expect.stringContaining(remedy),
+  });
+});
+
+it('refuses a listener on a queue that nobody has declared, and declares nothing for it', async () => {
+  await expect(h.boot([listeners({ queues: 'typo' })])).rejects.toThrow(
+    /no queue 'typo'.*check its spelling/,
+  );
+
+  await expect(h.depth('typo.dlq')).rejects.toThrow('404');
+});
+
+describe('the options of the module', () => {
+  it.each([
+    [{ urls: undefined }, 'is RABBITMQ_URL set?'],
+    [{ urls: ' ' }, 'Is RABBITMQ_URL set?'],
+    [{ uri: 'x' }, 'Unrecognized key: "uri"'],
+    [{ template: { timeout: -1 } }, 'template.timeout'],
+    [{ heartbeatSeconds: 0 }, 'heartbeatSeconds'],
+    [{ tls: {} }, 'Use amqps://'],
+    [{ listenerDefaults: { queues: 'q' } }, 'listenerDefaults: Unrecognized key: "queues"'],
+    [{ listenerOverrides: { typo: {} } }, 'no listener has that id'],
+  ])('refuse %j', async (options, text) => {
+    await expect(h.boot([], options as never)).rejects.toMatchObject({
+      code: 'INVALID_OPTIONS',
+      message: expect.stringContaining(text),
+    });
+  });
+
+  it.each([
+    ['amqp://user:s3cret@localhost:port', 'cannot be parsed'],
+    ['amqp://user:s3cret/x@localhost', 'percent-encode'],
+    ['amqp://user:123/s3cret@localhost', 'percent-encode'],
+    ['amqp://user:123#s3cret@localhost', 'percent-encode'],
+    ['user:s3cret@localhost', 'does not start with amqp://'],
+    ['http://user:s3cret@localhost', 'does not start with amqp://'],
+    ['amqp://user:s3cret@localhost/a, amqp://user:s3cret@localhost/b', 'different vhosts'],
+  ])('name the cause for the URL %s, and hide the password', async (urls, cause) => {
+    const error = await h.boot([], { urls }).catch((it) => it);
+
+    expect(error).toMatchObject({ code: 'INVALID_OPTIONS', message: expect.stringContaining(cause) });
+    expect(inspect([error, h.logs.items], { depth: 9, showHidden: true })).not.toContain('s3cret');
+  });
+
+  it('take a list of URLs with spaces, capitals and a trailing comma', async () => {
+    const { health } = await h.boot([], { urls: ` ${h.url} ,\n${h.url.replace('amqp', 'AMQP')}, ` });
+
+    expect((await health.report()).status).toBe('up');
+  });
+});
