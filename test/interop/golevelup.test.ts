@@ -159,6 +159,12 @@ describe('requests from golevelup', () => {
     expect(await call({ value: 'pong' })).toBe('pong');
   });
 
+  it.each([[42], [-1.5], [true], ['text'], [[1]]])('get a string in answer to %j', async (payload) => {
+    const call = await callerOf(() => '7');
+
+    expect(await call(payload)).toBe('7');
+  });
+
   it('get their X-Request-ID back, without which the reply would be ignored', async () => {
     const call = await callerOf(({ id }) => ({ id }));
 

@@ -247,6 +247,12 @@ describe('our template and a Nest server', () => {
     });
   });
 
+  it("gives an RpcException's object as the error's cause", async () => {
+    const { call } = await bootBoth();
+
+    await expect(call('fail', { code: 409 })).rejects.toHaveProperty('cause', { code: 409 });
+  });
+
   it('reaches a server with wildcards by routing key, with the converter given for one send', async () => {
     const { inbox } = await bootBoth({ wildcards: true });
     const { template } = await h.boot();

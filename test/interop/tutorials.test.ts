@@ -26,9 +26,9 @@ async function listen(options: ListenerOptions, work?: () => unknown) {
   @Injectable()
   class Receiver {
     @RabbitListener({ id: 'receiver', ...options })
-    async receive(text: string, { routingKey }: MessageContext) {
+    receive(text: string, { routingKey }: MessageContext) {
       inbox.push(`${routingKey}: ${text}`);
-      await work?.();
+      return work?.();
     }
   }
   return { inbox, ...(await h.boot([Receiver])) };
@@ -106,6 +106,12 @@ it('topics: each subscriber gets the keys that match its pattern', async () => {
 
   expect(await inbox.take(3)).toEqual(['memory.full: py', 'memory.full: nest', 'disk.full: nest']);
   expect(lines(await received(3))).toEqual(['disk.a.full: py', 'disk: nest', 'disk.full: nest']);
+});
+
+it('RPC: a caller that sends bare text gets bare text', async () => {
+  await listen({ queues: new Queue('greetings') }, () => 'Hello');
+
+  expect(await pika.run('call', 'greetings', 'Hi')).toEqual([{ asked: 'Hi', text: 'Hello' }]);
 });
 
 it('RPC: each side calls the other, and gets the answer to each of its calls', async () => {

@@ -12,10 +12,6 @@ import { checkApp } from './check-app.mjs';
 const { all } = parseArgs({ options: { all: { type: 'boolean', default: false } } }).values;
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const servers = await tsImport('../../libs/servers/src/index.ts', import.meta.url);
-const { condaEnvironment } = await tsImport(
-  '../../libs/servers/src/programs/conda-forge.ts',
-  import.meta.url,
-);
 const { createScratchFolder } = await tsImport(
   '../../libs/servers/src/process/scratch-folder.ts',
   import.meta.url,
@@ -43,7 +39,7 @@ async function pack(folder) {
 
 async function findNode(major) {
   if (major === parseInt(process.versions.node)) return { major, path: process.execPath };
-  const environment = await condaEnvironment(`nodejs=${major}`);
+  const environment = await servers.condaEnvironment(`nodejs=${major}`);
   if (!environment) throw new Error(`--all needs micromamba, to fetch Node ${major}.`);
   return { major, path: join(environment, 'bin', 'node') };
 }

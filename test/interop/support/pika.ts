@@ -1,8 +1,7 @@
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
-import { condaEnvironment } from '../../../libs/servers/src/programs/conda-forge.js';
-import { missingProgram } from '../../../libs/servers/src/programs/missing-program.js';
+import { condaEnvironment, missingProgram } from '#servers';
 import type { Harness } from '../../../packages/rabbitmq/test/support/harness.js';
 
 const SCRIPT = fileURLToPath(new URL('tutorials.py', import.meta.url));
