@@ -1,16 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { Body, Controller, Get, HttpCode, HttpStatus, Post } from '@nestjs/common';
 import { ApiProperty } from '@nestjs/swagger';
-import { IsEmail } from 'class-validator';
 import { RabbitTemplate } from 'nestjs-warren';
-import { NOTIFICATIONS, type Notice } from '#contracts';
+import { IsEmailAddress, NOTIFICATIONS, type Notice } from '#contracts';
 import { Courier, type Delivery } from './courier.js';
 
 const { exchanges, keys, queues } = NOTIFICATIONS;
 
 class Recipient {
   @ApiProperty({ example: 'customer@example.com' })
-  @IsEmail()
+  @IsEmailAddress()
   customer!: string;
 }
 

@@ -1,6 +1,6 @@
 import { ApiProperty } from '@nestjs/swagger';
-import { IsEmail, IsInt, Matches, Max, Min } from 'class-validator';
-import { TestCard } from '#contracts';
+import { IsInt, Matches, Max, Min } from 'class-validator';
+import { IsEmailAddress, TestCard } from '#contracts';
 
 const STATUSES = ['pending', 'on_hold', 'paid', 'declined'] as const;
 
@@ -8,8 +8,7 @@ export type OrderStatus = (typeof STATUSES)[number];
 
 export class OrderRequest {
   @ApiProperty({ example: 'customer@example.com' })
-  @IsEmail()
-  @Matches(/^\P{C}*$/u, { message: 'customer must hold no control characters' })
+  @IsEmailAddress()
   customer!: string;
 
   @ApiProperty({ example: 4200 })

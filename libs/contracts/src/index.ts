@@ -1,3 +1,4 @@
+export { IsEmailAddress } from './is-email-address.js';
 export { Notice } from './notifications/notice.js';
 export { NOTIFICATIONS, NotificationTopology } from './notifications/topology.js';
 export { OrderPlaced, PaymentSettled, TestCard } from './orders/events.js';
