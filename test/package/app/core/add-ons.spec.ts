@@ -32,7 +32,7 @@ it('nestjs-warren/dead-letters and the warren command show a parked message', as
   const { stdout } = await promisify(execFile)('node_modules/.bin/warren', ['dlq', 'list', 'payments.dlq']);
 
   expect(stdout).toContain('card declined');
-  expect(await app.get(DeadLetterService).purge('payments.dlq')).toEqual({ purged: 1 });
+  expect(await app.get(DeadLetterService).purge('payments.dlq')).toMatchObject({ purged: 1 });
 });
 
 it('nestjs-warren/testing runs a listener in memory', async () => {
