@@ -17,7 +17,8 @@ function trafficTable(entries: readonly Entry[]): string {
   const total = (of: (account: Account) => unknown): string =>
     accounts.reduce((sum, account) => sum + Number(of(account) ?? 0), 0).toLocaleString('en');
   const rejectionOf = ({ rejection }: Account): string | undefined =>
-    rejection && `Rejected with ${rejection.code}, ${rejection.notSent ? 'not sent' : 'outcome unknown'}`;
+    rejection &&
+    `${rejection.impatient ? 'Impatient, and rejected' : 'Rejected'} with ${rejection.code}, ${rejection.notSent ? 'not sent' : 'outcome unknown'}`;
   const rejections = [...new Set(accounts.flatMap((account) => rejectionOf(account) ?? []))];
   return table(
     ['Messages', ''],

@@ -16,7 +16,8 @@ const offered = (id: string, rest: Partial<Parcel> = {}): Fact => ({
   ...rest,
 });
 const sent = (id: string, rest?: Partial<Parcel>): Fact[] => [offered(id, rest), { is: 'confirmed', id }];
-const rejected = (id: string, notSent: boolean): Fact => ({
+const rejected = (id: string, notSent: boolean, impatient = true): Fact => ({
+  impatient,
   is: 'rejected',
   id,
   code: 'PUBLISH_TIMEOUT',
@@ -52,6 +53,20 @@ describe('the audit', () => {
   it('lets a send with an unknown outcome arrive late, or not at all', () => {
     const unknown = (id: string) => [offered(id, ordered), rejected(id, false)];
     expect(breaches(unknown('a'), unknown('b'), sent('c', ordered), handled('c'), handled('a'))).toEqual({});
+  });
+
+  it('finds a patient send that was rejected, unless an outage was long', () => {
+    const afterOutage = (duration: number) =>
+      audit([
+        { is: 'struck', kind: 'node killed', by: 'chaos', at: 0 },
+        ...[{ is: 'healed' } as const, offered('a'), rejected('a', false, false)].map((fact) => ({
+          ...fact,
+          by: 'child',
+          at: duration,
+        })),
+      ])['No send with the default timeout was rejected over a short outage'];
+    expect(afterOutage(5000)).toEqual(['a']);
+    expect(afterOutage(40_000)).toEqual([]);
   });
 
   it('finds a message that nobody sent', () => {
@@ -133,8 +148,9 @@ it('times the pauses that a fault causes, and the recovery from its end', () => 
     { ...started('c'), by: 'consumer', at: 1400 },
   ];
   expect(recoveries(entries)).toEqual([
-    { kind: 'stall', sendingPause: 1100, handlingPause: 1290, recovery: 300 },
+    { kind: 'stall', duration: 980, sendingPause: 1100, handlingPause: 1290, recovery: 300 },
   ]);
+  expect(recoveries(entries.slice(0, 5))).toMatchObject([{ recovery: Infinity }]);
 });
 
 it('reads the entries of all authors in order, and leaves a line that is still being written', () => {

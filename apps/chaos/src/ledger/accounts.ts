@@ -1,10 +1,10 @@
 import type { Parcel } from '../traffic.js';
-import type { Entry } from './entry.js';
+import type { Entry, Rejection } from './entry.js';
 
 /** All that the ledger says about one parcel. Positions are line numbers. */
 export interface Account extends Parcel {
   confirmed?: boolean;
-  rejection?: { code: string; notSent: boolean };
+  rejection?: Rejection;
   firstStarted?: number;
   firstHandled?: number;
   timesHandled: number;

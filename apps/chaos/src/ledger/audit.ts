@@ -1,7 +1,10 @@
 import { isOwed, openAccounts, type Account } from './accounts.js';
 import type { Entry } from './entry.js';
 import { heapGrowth } from './heap.js';
+import { recoveries } from './recovery.js';
 
+// Half of the default timeout. On a busy machine a node can take longer than that to start.
+const SHORT_OUTAGE = 15_000;
 const MOST_HEAP_GROWTH = 4 * 2 ** 20;
 
 /** Each promise, with every case in which the ledger shows it broken. */
@@ -10,10 +13,14 @@ export function audit(entries: readonly Entry[]): Record<string, string[]> {
   const ids = (breaks: (account: Account) => unknown): string[] =>
     accounts.filter(breaks).map(({ id }) => id);
   const on = (queue: string): Account[] => accounts.filter((account) => account.queue === queue);
+  const outagesWereShort = recoveries(entries).every(({ duration }) => duration <= SHORT_OUTAGE);
 
   return {
     'Every send resolved or rejected': ids((it) => !it.confirmed && !it.rejection),
     'Every resolved send was handled or parked': ids(isOwed),
+    'No send with the default timeout was rejected over a short outage': outagesWereShort
+      ? ids(({ rejection }) => rejection && !rejection.impatient && rejection.code !== 'BUFFER_FULL')
+      : [],
     'No send reported as not sent arrived': ids(
       (it) => it.rejection?.notSent && (it.firstStarted !== undefined || it.timesParked > 0),
     ),

@@ -1,9 +1,16 @@
 import type { Parcel, QueueName } from '../traffic.js';
 
+export interface Rejection {
+  code: string;
+  notSent: boolean;
+  /** Whether the send had a short timeout of its own. */
+  impatient: boolean;
+}
+
 export type Fact =
   | ({ is: 'offered' } & Parcel)
   | { is: 'confirmed'; id: string }
-  | { is: 'rejected'; id: string; code: string; notSent: boolean }
+  | ({ is: 'rejected'; id: string } & Rejection)
   | { is: 'started'; id: string; queue: QueueName }
   | { is: 'handled'; id: string }
   | { is: 'parked'; id: string; reason: string }

@@ -3,11 +3,12 @@ import type { Entry } from './entry.js';
 /** What one fault cost, in milliseconds. */
 export interface Recovery {
   kind: string;
+  duration: number;
   /** The longest that any one producer went without a confirm. */
   sendingPause: number;
   /** The longest that any one consumer went without a delivery. */
   handlingPause: number;
-  /** From the end of the fault until every process and queue had made progress. */
+  /** From the end of the fault until every process and queue had made progress; Infinity if one never did. */
   recovery: number;
 }
 
@@ -20,18 +21,22 @@ export function moversOf(entry: Entry): string[] {
 export function recoveries(entries: readonly Entry[]): Recovery[] {
   const faults: Recovery[] = [];
   const lastProgress = new Map<string, number>();
-  const waitingFor = new Set<string>();
-  let healedAt = 0;
+  let waitingFor = new Set<string>();
+  let struckAt = 0;
   for (const entry of entries) {
-    if (entry.is === 'struck')
-      faults.push({ kind: entry.kind, sendingPause: 0, handlingPause: 0, recovery: 0 });
-    if (entry.is === 'healed') {
-      healedAt = entry.at;
-      for (const mover of lastProgress.keys()) waitingFor.add(mover);
+    if (entry.is === 'struck') {
+      struckAt = entry.at;
+      faults.push({ kind: entry.kind, duration: 0, sendingPause: 0, handlingPause: 0, recovery: Infinity });
     }
     const fault = faults.at(-1);
+    if (fault && entry.is === 'healed') {
+      fault.duration = entry.at - struckAt;
+      waitingFor = new Set(lastProgress.keys());
+    }
     for (const mover of moversOf(entry)) {
-      if (fault && waitingFor.delete(mover)) fault.recovery = entry.at - healedAt;
+      if (fault && waitingFor.delete(mover) && waitingFor.size === 0) {
+        fault.recovery = entry.at - struckAt - fault.duration;
+      }
       if (fault && mover === entry.by) {
         const pause = entry.is === 'confirmed' ? 'sendingPause' : 'handlingPause';
         fault[pause] = Math.max(fault[pause], entry.at - (lastProgress.get(mover) ?? entry.at));

@@ -16,8 +16,7 @@ async function send(rabbit: RabbitTemplate, parcel: Parcel, impatient: boolean):
   } catch (error) {
     if (!isRabbitError(error)) throw error;
     const notSent = error.outcome === 'not-sent' || ['BUFFER_FULL', 'UNROUTABLE'].includes(error.code);
-    const code = impatient ? `${error.code} at ${IMPATIENT.options.timeout} ms` : error.code;
-    ledger.write({ is: 'rejected', id, code, notSent });
+    ledger.write({ is: 'rejected', id, code: error.code, notSent, impatient });
   }
 }
 
