@@ -1,0 +1,11 @@
+// The names of the core's own queues, which are part of its storage format.
+
+/** Its listener moves delayed messages on, and sleeps out the last moments of each. */
+export const DUE_QUEUE = 'warren.delay';
+
+/** Where a retried or a delayed message sits out a wait. */
+export const isWaitingRoom = (queue: string): boolean => /(\.retry|^warren\.delay)\.\d+$/.test(queue);
+
+/** One that only the core reads. */
+export const isHelper = (queue: string): boolean =>
+  isWaitingRoom(queue) || queue === DUE_QUEUE || /\.crashes\.[\da-f]{16}$/.test(queue);

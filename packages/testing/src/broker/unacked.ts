@@ -1,0 +1,47 @@
+import type { MemoryQueue } from './memory-queue.js';
+import type { Entry } from './ready-list.js';
+import { refusal } from './refusals.js';
+
+type Verdict = Parameters<MemoryQueue['settle']>[1];
+
+/** The deliveries that one channel has not settled. */
+export class Unacked {
+  private readonly byTag = new Map<number, { queue: MemoryQueue; entry: Entry }>();
+  private lastTag = 0;
+
+  get size(): number {
+    return this.byTag.size;
+  }
+
+  /** Returns the delivery's tag. */
+  add(queue: MemoryQueue, entry: Entry): number {
+    this.byTag.set(++this.lastTag, { queue, entry });
+    return this.lastTag;
+  }
+
+  settle(tag: number, multiple: boolean, verdict: Verdict): void {
+    if (!this.byTag.has(tag)) throw refusal(406, `unknown delivery tag ${tag}`);
+    this.release(multiple ? this.tagsUpTo(tag) : [tag], verdict);
+  }
+
+  requeueAll(): void {
+    this.release(this.tagsUpTo(Infinity), 'requeue');
+  }
+
+  private tagsUpTo(last: number): number[] {
+    const tags: number[] = [];
+    for (const tag of this.byTag.keys()) {
+      if (tag > last) break;
+      tags.push(tag);
+    }
+    // Newest first, so that each one that goes back finds its place at the very front.
+    return tags.reverse();
+  }
+
+  private release(tags: number[], verdict: Verdict): void {
+    const released = tags.flatMap((tag) => this.byTag.get(tag) ?? []);
+    for (const tag of tags) this.byTag.delete(tag);
+    for (const { queue, entry } of released) queue.settle(entry, verdict);
+    for (const queue of new Set(released.map((it) => it.queue))) queue.flow();
+  }
+}

@@ -1,0 +1,82 @@
+import { Header, readHistory, type AddressedMessage } from 'nestjs-warren';
+import { isHelper } from '../broker/helper-queues.js';
+import type { Reader, TestMessage } from './reader.js';
+
+/** A message that was given up. `exchange` and `routingKey` are where it was first sent. */
+export interface ParkedMessage<Payload = unknown> extends TestMessage<Payload> {
+  /** The queue that holds it, or held it until a listener took it. */
+  queue: string;
+  failedIn: string;
+  /** The listener's error, or the broker's reason: `rejected`, `expired`, `maxlen` or `delivery_limit`. */
+  error: string;
+  /** The attempts that failed, if a listener parked it. */
+  attempts?: number;
+}
+
+/** Chooses among sent messages. */
+export interface SentFilter {
+  exchange?: string;
+  routingKey?: string;
+}
+
+/** Whether a listener made it, to retry or to park a delivery. */
+export function isFailedCopy({ properties: { headers } }: AddressedMessage): boolean {
+  return headers?.[Header.queue] !== undefined && headers[Header.retryCount] !== undefined;
+}
+
+/** What has passed through one broker. Messages are read only when a test asks for them. */
+export class Journal {
+  private sends: AddressedMessage[] = [];
+  private failures: { message: AddressedMessage; queue: string }[] = [];
+
+  /** `isHandling` says whether somebody holds a delivery from a queue. */
+  constructor(
+    private readonly read: Reader,
+    private readonly isHandling: (queue: string) => boolean,
+  ) {}
+
+  /** Notes a publish that succeeded, and that `queues` took. */
+  notePublished(message: AddressedMessage, queues: string[]): void {
+    if (queues.length > 0 && queues.every(isHelper)) return;
+    // An app that sends a dead letter on keeps its headers, but the delivery that failed is long settled.
+    const parks =
+      isFailedCopy(message) && this.isHandling(message.properties.headers?.[Header.queue] as string);
+    if (parks) this.noteParked(message, queues);
+    else this.sends.push(message);
+  }
+
+  noteParked(message: AddressedMessage, queues: string[]): void {
+    for (const queue of queues) this.failures.push({ message, queue });
+  }
+
+  sent({ exchange, routingKey }: SentFilter): TestMessage[] {
+    return this.sends
+      .filter(
+        (it) => it.exchange === (exchange ?? it.exchange) && it.routingKey === (routingKey ?? it.routingKey),
+      )
+      .flatMap(this.read);
+  }
+
+  parked(name: string | undefined): ParkedMessage[] {
+    return this.failures.flatMap(({ message, queue }) => {
+      const { exchange, routingKey, failedIn = queue, error = '' } = readHistory(message, queue);
+      if (name !== undefined && name !== queue && name !== failedIn) return [];
+      const { headers = {} } = message.properties;
+      const attempts = 'x-death' in headers ? undefined : (headers[Header.retryCount] as number);
+      return this.read(message).map((it) => ({
+        ...it,
+        exchange,
+        routingKey,
+        queue,
+        failedIn,
+        error,
+        attempts,
+      }));
+    });
+  }
+
+  clear(): void {
+    this.sends = [];
+    this.failures = [];
+  }
+}

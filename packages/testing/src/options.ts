@@ -1,0 +1,49 @@
+import {
+  JsonMessageConverter,
+  RabbitError,
+  type MessageConverter,
+  type MessagePostProcessor,
+} from 'nestjs-warren';
+import { z } from 'zod';
+
+/** The options of a `RabbitTestKit`. */
+export interface RabbitTestKitOptions {
+  /** Delivers each message again after its ack, as a broker does when an ack is lost. */
+  deliverTwice?: boolean;
+  /** Writes the payloads of `deliver` and reads those that a test inspects: `JsonMessageConverter` by default. */
+  converter?: MessageConverter;
+  /** Applied to a message that a test inspects, before the converter. */
+  afterReceivePostProcessors?: readonly MessagePostProcessor[];
+  /** Lets all named connections reach one broker. By default each name has its own. */
+  oneBroker?: boolean;
+  /** Leaves out policies, shovels and federation upstreams. By default they fail the boot. */
+  skipLinks?: boolean;
+  /** How long, in real time, a wait goes on while nothing moves: 10 s by default. */
+  timeout?: number;
+  /** Deliveries and skipped waits after which work counts as endless: 10,000, and 100 for each queued message. */
+  maxSteps?: number;
+}
+
+export type KitSettings = Required<RabbitTestKitOptions>;
+
+const having = <T>(method: string): z.ZodType<T> =>
+  z.custom<T>(
+    (it) => typeof (it as Record<string, unknown> | undefined)?.[method] === 'function',
+    `expected an object with ${method}()`,
+  );
+
+const schema: z.ZodType<KitSettings> = z.strictObject({
+  deliverTwice: z.boolean().default(false),
+  converter: having<MessageConverter>('fromMessage').default(() => new JsonMessageConverter()),
+  afterReceivePostProcessors: z.array(having<MessagePostProcessor>('postProcessMessage')).default([]),
+  oneBroker: z.boolean().default(false),
+  skipLinks: z.boolean().default(false),
+  timeout: z.int32().positive().default(10_000),
+  maxSteps: z.int().positive().default(10_000),
+});
+
+export function resolveOptions(options: RabbitTestKitOptions): KitSettings {
+  const { data, error } = schema.safeParse(options);
+  if (data) return data;
+  throw new RabbitError('INVALID_OPTIONS', `RabbitTestKit has bad options:\n${z.prettifyError(error)}`);
+}

@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto';
+import {
+  assertEncodable,
+  RabbitError,
+  withParts,
+  type Declarable,
+  type MessageProperties,
+  type Queue,
+} from 'nestjs-warren';
+import { MemoryBroker, type Fate } from './broker/memory-broker.js';
+import type { MemoryQueue } from './broker/memory-queue.js';
+import { notModelled } from './broker/refusals.js';
+import { overTheWire } from './broker/wire.js';
+import { Journal, type ParkedMessage, type SentFilter } from './inspection/journal.js';
+import { reader, type Reader, type TestMessage } from './inspection/reader.js';
+import type { KitSettings } from './options.js';
+import type { Pacer } from './time/pacer.js';
+
+/** What a test can do with one of the kit's brokers. */
+export interface TestBroker {
+  /** Declares what other services or an operator would have. Call it before `app.init()`. */
+  declare(...declarables: Declarable[]): void;
+  /** Sends as another service would, and waits until all is quiet. Rejects if no queue takes the message. */
+  deliver(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    properties?: MessageProperties,
+  ): Promise<void>;
+  /** What the app has sent with success, oldest first, without retries and parked copies. */
+  sent<Payload = unknown>(filter?: SentFilter): TestMessage<Payload>[];
+  /** What has been parked or dead-lettered, oldest first; with `queue`, what failed in that one or went to it. */
+  parked<Payload = unknown>(queue?: string | Queue): ParkedMessage<Payload>[];
+  /** What waits in a queue now, in the order of delivery. It stays there. */
+  messages<Payload = unknown>(queue: string | Queue): TestMessage<Payload>[];
+  /** Forgets what was sent and parked, and empties the queues. */
+  clear(): void;
+}
+
+const STAGES = ['exchange', 'queue', 'binding', 'managed'];
+
+const nameOf = (queue: string | Queue): string => (typeof queue === 'string' ? queue : queue.name);
+
+/** A test's side of one broker. */
+export class BrokerHandle implements TestBroker {
+  readonly broker: MemoryBroker;
+  /** Whether an app has connected. */
+  used = false;
+  private readonly read: Reader;
+
+  constructor(
+    private readonly pacer: Pacer,
+    private readonly settings: KitSettings,
+    private readonly name: string | undefined,
+  ) {
+    this.read = reader(settings);
+    const journal = new Journal(this.read, (queue) => !!this.broker.queues.get(queue)?.unacked);
+    this.broker = new MemoryBroker(pacer.clock, journal, settings.deliverTwice);
+  }
+
+  declare(...declarables: Declarable[]): void {
+    const { broker } = this;
+    for (const it of withParts(declarables).sort((a, b) => STAGES.indexOf(a.kind) - STAGES.indexOf(b.kind))) {
+      if (it.kind === 'exchange') broker.exchanges.declare(it);
+      else if (it.kind === 'queue') broker.declareQueue(it.name, it, this);
+      else if (it.kind === 'binding') broker.bind(it, this);
+      else if (!this.settings.skipLinks)
+        throw notModelled(`the ${it.type} "${it.name}"`, 'To test without it, set skipLinks: true.');
+    }
+  }
+
+  async deliver(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    given: MessageProperties = {},
+  ): Promise<void> {
+    const { body, properties: own } = this.settings.converter.toMessage(payload, {
+      routingKey,
+      type: given.type,
+    });
+    const defaults = { messageId: randomUUID(), timestamp: Math.floor(Date.now() / 1000), deliveryMode: 2 };
+    const properties = { ...defaults, ...own, ...given, headers: { ...own.headers, ...given.headers } };
+    const message = { exchange, routingKey, body, properties };
+    assertEncodable(message);
+    const broker = this.connected();
+    if (exchange !== '' && !broker.exchanges.exchange(exchange)) {
+      throw new RabbitError(
+        'EXCHANGE_NOT_FOUND',
+        `Exchange "${exchange}" does not exist. If another service declares it, use kit.declare().`,
+      );
+    }
+    assertTaken(broker.publish(overTheWire(message)), exchange, routingKey);
+    await this.pacer.run(Infinity);
+  }
+
+  sent<Payload>(filter: SentFilter = {}): TestMessage<Payload>[] {
+    // A filter that is not understood would match everything, and the test would pass on the wrong message.
+    if (
+      typeof filter !== 'object' ||
+      Object.keys(filter).some((key) => key !== 'exchange' && key !== 'routingKey')
+    )
+      throw new RabbitError('INVALID_OPTIONS', 'sent() takes nothing, or { exchange, routingKey }.');
+    return this.connected().journal.sent(filter) as TestMessage<Payload>[];
+  }
+
+  parked<Payload>(queue?: string | Queue): ParkedMessage<Payload>[] {
+    const parked = this.connected().journal.parked(queue === undefined ? undefined : nameOf(queue));
+    if (queue !== undefined && parked.length === 0) this.find(queue);
+    return parked as ParkedMessage<Payload>[];
+  }
+
+  messages<Payload>(queue: string | Queue): TestMessage<Payload>[] {
+    return this.find(queue).waiting().flatMap(this.read) as TestMessage<Payload>[];
+  }
+
+  clear(): void {
+    this.broker.journal.clear();
+    for (const queue of this.broker.queues.values()) queue.purge();
+  }
+
+  /** A broker that no app uses must not pass for one to which nothing was sent. */
+  private connected(): MemoryBroker {
+    if (this.used) return this.broker;
+    throw new RabbitError(
+      'INVALID_OPTIONS',
+      `No RabbitModule ${this.name === undefined ? 'without a name' : `named "${this.name}"`} has connected to the kit. ` +
+        'Override RABBIT_DRIVER with it and await app.init(). For a named module, use kit.connection(name).',
+    );
+  }
+
+  /** A misspelt name must not pass for an empty queue. */
+  private find(queue: string | Queue): MemoryQueue {
+    const { queues } = this.connected();
+    const found = queues.get(nameOf(queue));
+    if (found) return found;
+    throw new RabbitError(
+      'INVALID_OPTIONS',
+      `There is no queue "${nameOf(queue)}". There are: ${[...queues.keys()].join(', ') || 'none'}.`,
+    );
+  }
+}
+
+function assertTaken({ answer }: Fate, exchange: string, routingKey: string): void {
+  const subject = `The message to exchange "${exchange}" with key "${routingKey}"`;
+  if (answer === 'nacked') throw new RabbitError('NACKED', `${subject} was refused by a full queue.`);
+  if (answer === 'unroutable')
+    throw new RabbitError('UNROUTABLE', `${subject} reached no queue. Check the key and the bindings.`);
+}

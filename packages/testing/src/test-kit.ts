@@ -1,0 +1,105 @@
+import {
+  RabbitError,
+  type Clock,
+  type ConnectionSettings,
+  type Declarable,
+  type DriverConnection,
+  type DriverObserver,
+  type ManagedDeclarable,
+  type MessageProperties,
+  type Queue,
+  type RabbitDriver,
+} from 'nestjs-warren';
+import { MemoryConnection } from './broker/memory-connection.js';
+import type { ParkedMessage, SentFilter } from './inspection/journal.js';
+import type { TestMessage } from './inspection/reader.js';
+import { resolveOptions, type KitSettings, type RabbitTestKitOptions } from './options.js';
+import { BrokerHandle, type TestBroker } from './test-broker.js';
+import { Pacer } from './time/pacer.js';
+
+/**
+ * RabbitMQ in memory, with a clock of its own: `.overrideProvider(RABBIT_DRIVER).useValue(kit)`.
+ * Its `TestBroker` methods concern the connection that has no name.
+ */
+export class RabbitTestKit implements RabbitDriver, TestBroker {
+  readonly clock: Clock;
+  readonly fallbackUrl: string = 'amqp://test-kit.invalid';
+  private readonly settings: KitSettings;
+  private readonly pacer: Pacer;
+  private readonly handles = new Map<string | undefined, BrokerHandle>();
+
+  constructor(options: RabbitTestKitOptions = {}) {
+    this.settings = resolveOptions(options);
+    this.pacer = new Pacer(
+      () => [...this.handles.values()].flatMap(({ broker }) => [...broker.queues.values()]),
+      this.settings,
+    );
+    this.clock = this.pacer.clock;
+  }
+
+  /** Waits until every handler has ended and nothing is left to deliver, skipping retry, delay and batch waits. */
+  idle(): Promise<void> {
+    return this.pacer.run(Infinity);
+  }
+
+  /** Lets exactly `ms` pass on the kit's clock, and waits for what that brings. Only this makes TTLs run out. */
+  async advance(ms: number): Promise<void> {
+    if (!Number.isFinite(ms) || ms < 0)
+      throw new RabbitError('INVALID_OPTIONS', 'advance() takes a number of milliseconds, from 0.');
+    await this.pacer.run(ms);
+  }
+
+  /** The broker of the `RabbitModule` that has this `name`. */
+  connection(name: string): TestBroker {
+    return this.handle(name);
+  }
+
+  declare(...declarables: Declarable[]): void {
+    this.handle().declare(...declarables);
+  }
+
+  deliver(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    properties?: MessageProperties,
+  ): Promise<void> {
+    return this.handle().deliver(exchange, routingKey, payload, properties);
+  }
+
+  sent<Payload = unknown>(filter?: SentFilter): TestMessage<Payload>[] {
+    return this.handle().sent(filter);
+  }
+
+  parked<Payload = unknown>(queue?: string | Queue): ParkedMessage<Payload>[] {
+    return this.handle().parked(queue);
+  }
+
+  messages<Payload = unknown>(queue: string | Queue): TestMessage<Payload>[] {
+    return this.handle().messages(queue);
+  }
+
+  clear(): void {
+    this.handle().clear();
+  }
+
+  /** For the module. */
+  connect(settings: ConnectionSettings, observer: DriverObserver): DriverConnection {
+    const handle = this.handle(settings.name);
+    handle.used = true;
+    this.pacer.turns.later(() => observer.connected('the test kit'));
+    return new MemoryConnection(handle.broker, this.pacer, settings);
+  }
+
+  /** For the module. */
+  declareManaged(declarable: ManagedDeclarable): void {
+    this.declare(declarable);
+  }
+
+  private handle(name?: string): BrokerHandle {
+    if (this.settings.oneBroker) name = undefined;
+    const handle = this.handles.get(name) ?? new BrokerHandle(this.pacer, this.settings, name);
+    this.handles.set(name, handle);
+    return handle;
+  }
+}

@@ -1,0 +1,100 @@
+import { DUE_QUEUE } from '../broker/helper-queues.js';
+import type { KitSettings } from '../options.js';
+import { Turns } from './turns.js';
+import { VirtualClock } from './virtual-clock.js';
+
+/** What one queue has in hand. */
+export interface Load {
+  readonly name: string;
+  readonly depth: number;
+  readonly unacked: number;
+  /** Deliveries so far. */
+  readonly delivered: number;
+}
+
+const STEPS_PER_MESSAGE = 100;
+
+const sum = (loads: Load[], count: (load: Load) => number): number =>
+  loads.reduce((total, load) => total + count(load), 0);
+const names = (loads: Load[]): string => loads.map(({ name }) => JSON.stringify(name)).join(', ');
+
+/** Lets the app run, and moves the clock whenever only time stands in its way. */
+export class Pacer {
+  readonly turns = new Turns();
+  readonly clock = new VirtualClock(this.turns);
+  /** Requests whose callers wait for a reply, and so cannot call `idle()`. */
+  private readonly requests = new Set<string>();
+  private serving = false;
+
+  constructor(
+    private readonly loads: () => Load[],
+    private readonly limits: Pick<KitSettings, 'timeout' | 'maxSteps'>,
+  ) {}
+
+  requested(id: string): void {
+    this.requests.add(id);
+    if (this.serving) return;
+    this.serving = true;
+    // The caller learns of a request that gets nowhere from its own timeout.
+    void this.run(Infinity, () => this.requests.size === 0)
+      .catch(() => undefined)
+      .then(() => {
+        this.requests.clear();
+        this.serving = false;
+      });
+  }
+
+  answered(id: string): void {
+    this.requests.delete(id);
+  }
+
+  /** Lets `span` pass, or with `Infinity` as much time as the waits take. */
+  async run(span: number, satisfied?: () => boolean): Promise<void> {
+    const { clock, turns, limits } = this;
+    const timelines = span === Infinity ? [clock.waits] : [clock.waits, clock.lifetimes];
+    const step = this.stepCounter();
+    for (let left = span, skips = 0; !satisfied?.();) {
+      step(skips);
+      if (!(await turns.staysStill())) continue;
+      if (satisfied?.()) return;
+      const next = Math.min(...timelines.map((it) => it.untilNext));
+      const due = next <= left && next < Infinity;
+      const held = this.loads().filter(({ unacked }) => unacked > 0);
+      const sleepers = sum(held, (it) => (it.name === DUE_QUEUE ? it.unacked : 0));
+      if (clock.running > sleepers || (held.length > 0 && clock.waits.untilNext === Infinity)) {
+        // A handler may itself be waiting for the clock, so beside one, time passes at its real speed.
+        if (await turns.movesWithin(Math.min(due ? next : Infinity, limits.timeout))) continue;
+        if (!due || next > limits.timeout) throw this.stuck(held);
+      }
+      if (!due) return span === Infinity ? undefined : clock.skip(left, timelines);
+      clock.skip(next, timelines);
+      left -= next;
+      skips++;
+    }
+  }
+
+  /** Returns the function that throws once the work looks endless. */
+  private stepCounter(): (skips: number) => void {
+    const atStart = this.loads();
+    const before = new Map(atStart.map((load) => [load, load.delivered]));
+    const deliveries = (load: Load): number => load.delivered - (before.get(load) ?? 0);
+    const most = this.limits.maxSteps + STEPS_PER_MESSAGE * sum(atStart, (it) => it.depth + it.unacked);
+    return (skips) => {
+      const loads = this.loads();
+      if (skips + sum(loads, deliveries) <= most) return;
+      const busy = loads.filter((it) => it.unacked > 0 || deliveries(it) > 0);
+      throw new Error(
+        `The app is still busy with ${names(busy)} after ${most} deliveries and waits. A retry may be endless, or ` +
+          'listeners may feed each other. Use kit.advance(ms) to let a set time pass, or raise maxSteps.',
+      );
+    };
+  }
+
+  private stuck(held: Load[]): Error {
+    const what = held.length > 0 ? `a message from ${names(held)} is not acked` : 'a handler is running';
+    return new Error(
+      `Nothing has moved for ${this.limits.timeout} ms, and ${what}. A handler may hang or never call ack(), a failed ` +
+        'message may have nowhere to be parked, or setImmediate may be faked. For slow handlers, raise timeout.',
+    );
+  }
+}

@@ -1,0 +1,50 @@
+import type { Clock } from 'nestjs-warren';
+import { Timeline } from './timeline.js';
+import type { Turns } from './turns.js';
+
+/** The kit's time. It stands still until a test waits. */
+export class VirtualClock implements Clock {
+  readonly exact = true;
+  /** Retries, delays and batches, which `idle()` skips. */
+  readonly waits = new Timeline();
+  /** The app's own TTLs. Only `advance()` moves it, so that skipping a retry expires no bystander. */
+  readonly lifetimes = new Timeline();
+  /** Handlers that have begun and not ended. */
+  running = 0;
+  private readonly start = Date.now();
+
+  constructor(private readonly turns: Turns) {}
+
+  now(): number {
+    return this.start + this.waits.now;
+  }
+
+  sleep(ms: number, signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      if (ms <= 0 || signal?.aborted) return this.turns.later(resolve);
+      const end = (): void => {
+        cancel();
+        signal?.removeEventListener('abort', end);
+        resolve();
+      };
+      const cancel = this.waits.at(this.waits.now + ms, end);
+      signal?.addEventListener('abort', end);
+      this.turns.moved();
+    });
+  }
+
+  hold(work: PromiseLike<unknown>): void {
+    const release = (): void => {
+      this.running--;
+      this.turns.moved();
+    };
+    this.running++;
+    work.then(release, release);
+  }
+
+  skip(ms: number, timelines: readonly Timeline[]): void {
+    for (const timeline of timelines) timeline.now += ms;
+    for (const timeline of timelines) timeline.fireDue();
+    this.turns.moved();
+  }
+}
