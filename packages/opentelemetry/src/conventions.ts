@@ -1,0 +1,48 @@
+import type { Attributes } from '@opentelemetry/api';
+import { Header, isRabbitError, type InstrumentedSend } from 'nestjs-warren';
+
+// The names of OpenTelemetry's messaging conventions, and ours beside them.
+
+export const SCOPE = 'nestjs-warren';
+
+export const DESTINATION = 'messaging.destination.name';
+export const ERROR_TYPE = 'error.type';
+export const CONNECTION = 'warren.connection';
+export const LISTENER = 'warren.listener.id';
+export const PURPOSE = 'warren.purpose';
+
+export function operation(name: 'send' | 'process', connection: string | undefined): Attributes {
+  return {
+    'messaging.system': 'rabbitmq',
+    'messaging.operation.name': name,
+    'messaging.operation.type': name,
+    ...connectionOf(connection),
+  };
+}
+
+export const connectionOf = (name: string | undefined): Attributes =>
+  name === undefined ? {} : { [CONNECTION]: name };
+
+export function errorType(error: unknown): string {
+  if (isRabbitError(error)) return error.code;
+  return (typeof error === 'object' && error?.constructor?.name) || '_OTHER';
+}
+
+/** A queue's name, unless that is made up anew for each process or request. */
+export function stableName(queue: string): string {
+  return /^(warren\.gen-|spring\.gen-|amq\.gen-|amq\.rabbitmq\.reply-to)/.test(queue) ? '(anonymous)' : queue;
+}
+
+/** Where the app sent a message, which for a delayed one is not where it goes first. */
+export function addressOf(send: InstrumentedSend): Pick<InstrumentedSend, 'exchange' | 'routingKey'> {
+  const envelope = send.purpose === 'send' ? send.properties.headers?.[Header.delay] : undefined;
+  return typeof (envelope as Partial<InstrumentedSend> | undefined)?.exchange === 'string'
+    ? (envelope as InstrumentedSend)
+    : send;
+}
+
+/** The exchange, or for the default one the queue. Routing keys often hold ids, so they are left out. */
+export function targetOf(send: InstrumentedSend): string {
+  const { exchange, routingKey } = addressOf(send);
+  return exchange || stableName(routingKey) || 'amq.default';
+}

@@ -1,0 +1,1 @@
+export { RabbitTelemetryModule } from './telemetry-module.js';

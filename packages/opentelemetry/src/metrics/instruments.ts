@@ -1,0 +1,110 @@
+import { ValueType, type Attributes, type Counter, type Histogram, type Meter } from '@opentelemetry/api';
+import {
+  isRabbitError,
+  type FailureEvent,
+  type InstrumentedAttempt,
+  type InstrumentedSend,
+  type MessageHeaders,
+} from 'nestjs-warren';
+import {
+  connectionOf,
+  DESTINATION,
+  ERROR_TYPE,
+  errorType,
+  LISTENER,
+  operation,
+  PURPOSE,
+  stableName,
+  targetOf,
+} from '../conventions.js';
+import { bounded } from './bounded.js';
+import { ageOf, stamp } from './message-age.js';
+
+/** The conventions' own. */
+const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
+const LAG_BUCKETS = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 21_600, 86_400];
+
+const secondsSince = (start: number): number => (performance.now() - start) / 1000;
+
+/** The counters and histograms of one meter. */
+export class Instruments {
+  private readonly counters: Record<
+    'sent' | 'confirms' | 'returns' | 'consumed' | 'retry' | 'parked',
+    Counter
+  >;
+  private readonly histograms: Record<'send' | 'process' | 'lag', Histogram>;
+  private readonly target = bounded(200);
+  private readonly queue = bounded(500);
+  private readonly listener = bounded(500);
+  private readonly errorType = bounded(50);
+
+  constructor(meter: Meter) {
+    const counter = (name: string, description: string): Counter =>
+      meter.createCounter(name, { description, unit: '{message}', valueType: ValueType.INT });
+    const histogram = (name: string, description: string, explicitBucketBoundaries: number[]): Histogram =>
+      meter.createHistogram(name, { description, unit: 's', advice: { explicitBucketBoundaries } });
+    this.counters = {
+      sent: counter('messaging.client.sent.messages', 'Messages that the app tried to send.'),
+      confirms: counter('warren.confirms', 'Sends that the broker answered, with an ack or a nack.'),
+      returns: counter('warren.returns', 'Sends that reached no queue.'),
+      consumed: counter('messaging.client.consumed.messages', 'Messages that listeners began to handle.'),
+      retry: counter('warren.retries', 'Failed attempts that another one follows.'),
+      parked: counter('warren.parked', 'Messages that were given up.'),
+    };
+    this.histograms = {
+      send: histogram('messaging.client.operation.duration', 'From a send to its outcome.', DURATION_BUCKETS),
+      process: histogram('messaging.process.duration', 'One attempt at a message.', DURATION_BUCKETS),
+      lag: histogram('warren.consumer.lag', 'The age of a message when its handling starts.', LAG_BUCKETS),
+    };
+  }
+
+  /** Stamps `headers`, and returns the function that records the outcome. */
+  send(send: InstrumentedSend, headers: MessageHeaders): (error?: Error) => void {
+    const { sent, confirms, returns } = this.counters;
+    const start = performance.now();
+    const attributes = {
+      ...operation('send', send.connection),
+      [DESTINATION]: this.target(targetOf(send)),
+      [PURPOSE]: send.purpose,
+    };
+    stamp(headers);
+    return (error) => {
+      const outcome = this.withFailure(attributes, error && { error });
+      sent.add(1, outcome);
+      this.histograms.send.record(secondsSince(start), outcome);
+      const code = isRabbitError(error) ? error.code : undefined;
+      if (code === 'UNROUTABLE') returns.add(1, attributes);
+      else if (!error || code === 'NACKED') confirms.add(1, { ...attributes, 'warren.ack': !error });
+    };
+  }
+
+  attempt(attempt: InstrumentedAttempt): (failure: { error?: unknown } | undefined) => void {
+    const start = performance.now();
+    const attributes = { ...operation('process', attempt.connection), ...this.ofListener(attempt) };
+    // A later attempt is late on purpose.
+    if (attempt.attempt === 1) {
+      this.counters.consumed.add(1, attributes);
+      const age = ageOf(attempt.properties);
+      if (age !== undefined) this.histograms.lag.record(age, attributes);
+    }
+    return (failure) =>
+      this.histograms.process.record(secondsSince(start), this.withFailure(attributes, failure));
+  }
+
+  failed(fate: 'retry' | 'parked', event: FailureEvent): void {
+    const attributes = { ...connectionOf(event.connection), ...this.ofListener(event) };
+    this.counters[fate].add(1, this.withFailure(attributes, event));
+  }
+
+  private ofListener({ queue, listenerId }: Pick<FailureEvent, 'queue' | 'listenerId'>): Attributes {
+    return {
+      [DESTINATION]: this.queue(stableName(queue)),
+      // The id of a listener on several queues ends in the queue's name.
+      [LISTENER]: this.listener(listenerId.replace(queue, stableName)),
+    };
+  }
+
+  private withFailure(attributes: Attributes, failure: { error?: unknown } | undefined): Attributes {
+    return failure ? { ...attributes, [ERROR_TYPE]: this.errorType(errorType(failure.error)) } : attributes;
+  }
+}

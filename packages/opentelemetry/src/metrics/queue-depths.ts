@@ -1,0 +1,115 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { Inject, Injectable } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import { diag, ValueType, type BatchObservableCallback, type Meter } from '@opentelemetry/api';
+import {
+  getRabbitAdminToken,
+  RabbitEvents,
+  RabbitTopology,
+  type QueueInfo,
+  type RabbitAdmin,
+  type TopologyDescription,
+} from 'nestjs-warren';
+import { connectionOf, DESTINATION, stableName } from '../conventions.js';
+import { bounded } from './bounded.js';
+
+/** A broker that does not answer must not hold up the app's other metrics. */
+const PATIENCE = 3000;
+
+type Reading = QueueInfo & { connection?: string };
+
+/** Asks the brokers about the app's queues whenever metrics are collected. */
+@Injectable()
+export class QueueDepths {
+  private readonly connected = new Set<string | undefined>();
+  private readonly label = bounded(1000);
+  /** One at a time, however often metrics are collected. */
+  private survey?: { readings: Reading[]; done: Promise<void> };
+  private stopReporting?: () => void;
+
+  constructor(
+    @Inject(RabbitEvents) events: RabbitEvents,
+    @Inject(RabbitTopology) private readonly topology: RabbitTopology,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+  ) {
+    events.on('connection', ({ connection, role, state }) => {
+      if (role === 'consuming') this.connected[state === 'connected' ? 'add' : 'delete'](connection);
+    });
+  }
+
+  reportTo(meter: Meter): void {
+    const gauges = [
+      meter.createObservableGauge('warren.queue.depth', {
+        description: 'Messages that wait in a queue.',
+        unit: '{message}',
+        valueType: ValueType.INT,
+      }),
+      meter.createObservableGauge('warren.queue.consumers', {
+        description: 'The consumers of a queue, in all processes.',
+        unit: '{consumer}',
+        valueType: ValueType.INT,
+      }),
+    ] as const;
+    const report: BatchObservableCallback = async (result) => {
+      for (const { name, connection, messageCount, consumerCount } of this.totals(await this.read())) {
+        const attributes = { ...connectionOf(connection), [DESTINATION]: name };
+        result.observe(gauges[0], messageCount, attributes);
+        result.observe(gauges[1], consumerCount, attributes);
+      }
+    };
+    this.stopReporting?.();
+    meter.addBatchObservableCallback(report, [...gauges]);
+    this.stopReporting = (): void => meter.removeBatchObservableCallback(report, [...gauges]);
+  }
+
+  private async read(): Promise<Reading[]> {
+    if (!this.survey) {
+      const readings: Reading[] = [];
+      this.survey = { readings, done: this.ask(readings).finally(() => (this.survey = undefined)) };
+    }
+    const { readings, done } = this.survey;
+    await Promise.race([done, delay(PATIENCE, undefined, { ref: false })]);
+    // Taken, so that a survey that hangs does not give the same readings again as fresh ones.
+    return this.survey ? readings.splice(0) : readings;
+  }
+
+  private async ask(readings: Reading[]): Promise<void> {
+    if (this.connected.size === 0) return;
+    const questions = (await this.topology.describe())
+      .filter(({ connection, declare }) => declare && this.connected.has(connection))
+      .flatMap((description) => {
+        const { connection } = description;
+        const admin = this.moduleRef.get<RabbitAdmin>(getRabbitAdminToken(connection), { strict: false });
+        return queuesOf(description).map((queue) =>
+          admin.getQueueInfo(queue).then(
+            (info) => info && readings.push({ ...info, connection }),
+            (error: unknown) => diag.debug(`nestjs-warren could not read the depth of "${queue}"`, error),
+          ),
+        );
+      });
+    await Promise.all(questions);
+  }
+
+  /** Adds up the queues that share a label. */
+  private totals(readings: Reading[]): Iterable<Reading> {
+    const totals = new Map<string, Reading>();
+    for (const { connection, ...info } of readings) {
+      const name = this.label(stableName(info.name));
+      const key = JSON.stringify([connection, name]);
+      const total = totals.get(key) ?? { connection, name, messageCount: 0, consumerCount: 0 };
+      total.messageCount += info.messageCount;
+      total.consumerCount += info.consumerCount;
+      totals.set(key, total);
+    }
+    return totals.values();
+  }
+}
+
+function queuesOf({ declarables, listeners }: TopologyDescription): string[] {
+  // Asking counts as use, and would keep a queue with x-expires alive.
+  const declared = declarables.flatMap((it) =>
+    it.kind === 'queue' && !('x-expires' in it.arguments) ? it.name : [],
+  );
+  const used = listeners.flatMap(({ queue, parkingQueue }) => (parkingQueue ? [queue, parkingQueue] : queue));
+  return [...new Set([...declared, ...used])];
+}

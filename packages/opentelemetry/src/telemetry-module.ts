@@ -1,0 +1,9 @@
+import { Module } from '@nestjs/common';
+import { RABBIT_INSTRUMENTATION } from 'nestjs-warren';
+import { Hooks } from './hooks.js';
+import { Meters } from './metrics/meters.js';
+import { QueueDepths } from './metrics/queue-depths.js';
+
+/** Traces and measures every `RabbitModule` of the app through `@opentelemetry/api`. Import it once. */
+@Module({ providers: [QueueDepths, Meters, { provide: RABBIT_INSTRUMENTATION, useClass: Hooks }] })
+export class RabbitTelemetryModule {}
