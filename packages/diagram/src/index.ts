@@ -1,0 +1,2 @@
+export { mermaidDiagram } from './mermaid-diagram.js';
+export type { DiagramSource } from './sources.js';
