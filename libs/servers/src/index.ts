@@ -10,3 +10,4 @@ export { freePort } from './network/ports.js';
 export { until, type UntilOptions } from './until.js';
 export { condaEnvironment } from './programs/conda-forge.js';
 export { missingProgram } from './programs/missing-program.js';
+export { createScratchFolder } from './process/scratch-folder.js';

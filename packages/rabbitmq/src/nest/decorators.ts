@@ -2,7 +2,8 @@ import type { HandlerOptions } from '../listener/dispatch.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import { parseAddress } from '../message/reply-to.js';
 import type { ListenerOptions } from '../options/listener-options.js';
-import { record, type Pipe } from './metadata.js';
+import { announcePipes } from './internals.js';
+import { record, type ParameterSource, type Pipe } from './metadata.js';
 
 /**
  * Makes a method of a provider or a controller a listener, with `(payload, context)` as its parameters.
@@ -47,18 +48,22 @@ export function RabbitPayload(...options: (PayloadTarget | Pipe)[]): ParameterDe
   const isPipe = (it: PayloadTarget | Pipe): it is Pipe => typeof it === 'function' || 'transform' in it;
   const target = options.find((it): it is PayloadTarget => !isPipe(it)) ?? {};
   const pipes = options.filter(isPipe);
-  return (owner, method, index) =>
-    record('parameter', { source: 'payload', target, index, pipes }, owner, method);
+  return parameter({ source: 'payload', target }, pipes);
 }
 
 /** One header, in any letter case if none has exactly this name; or without a name, all of them. */
 export function RabbitHeader(name?: string, ...pipes: Pipe[]): ParameterDecorator {
-  return (owner, method, index) =>
-    record('parameter', { source: 'header', name, index, pipes }, owner, method);
+  return parameter({ source: 'header', name }, pipes);
 }
 
 /** The `MessageContext`. */
 export function RabbitContext(): ParameterDecorator {
-  return (owner, method, index) =>
-    record('parameter', { source: 'context', index, pipes: [] }, owner, method);
+  return parameter({ source: 'context' }, []);
+}
+
+function parameter(source: ParameterSource, pipes: Pipe[]): ParameterDecorator {
+  return (owner, method, index) => {
+    record('parameter', { ...source, index, pipes }, owner, method);
+    announcePipes(owner, method as string, index, pipes);
+  };
 }

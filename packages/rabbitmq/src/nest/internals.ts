@@ -22,6 +22,8 @@ import type { Pipe } from './metadata.js';
 /** What `ExecutionContext.getType()` says in a listener's guards, interceptors and filters. */
 export const RABBIT_CONTEXT_TYPE = 'rabbitmq';
 
+const ROUTE_ARGUMENTS = '__routeArguments__';
+
 export type Method = (...args: unknown[]) => unknown;
 
 /** Makes a module's boot hooks run before, or after, those of all others. Its shutdown hooks run the other way round. */
@@ -41,11 +43,15 @@ export interface CustomParameter {
   factory(data: unknown, context: ExecutionContext): unknown;
 }
 
+/** Nest creates the pipe classes that it finds among a method's route arguments, and no others. */
+export function announcePipes(prototype: object, method: string, index: number, pipes: Pipe[]): void {
+  const all = Reflect.getMetadata(ROUTE_ARGUMENTS, prototype.constructor, method) as object | undefined;
+  const entry = { [`${RABBIT_CONTEXT_TYPE}:${index}`]: { index, pipes } };
+  Reflect.defineMetadata(ROUTE_ARGUMENTS, { ...all, ...entry }, prototype.constructor, method);
+}
+
 export function customParameters(type: Type, method: string): CustomParameter[] {
-  const all = (Reflect.getMetadata('__routeArguments__', type, method) ?? {}) as Record<
-    string,
-    CustomParameter
-  >;
+  const all = (Reflect.getMetadata(ROUTE_ARGUMENTS, type, method) ?? {}) as Record<string, CustomParameter>;
   return Object.values(all).filter((parameter) => 'factory' in parameter);
 }
 
@@ -99,9 +105,17 @@ export class Component {
     return this.wrapper.isTransient || !this.wrapper.isDependencyTreeStatic();
   }
 
-  hasEnhancers(type: Type, method: Method): boolean {
+  /** The guards, interceptors, pipes and filters on a method and its class. */
+  static enhancersOn(type: Type, method: Method): unknown[] {
     const keys = ['__guards__', '__interceptors__', '__pipes__', '__exceptionFilters__'];
-    return keys.some((key) => Reflect.hasMetadata(key, type) || Reflect.hasMetadata(key, method));
+    return keys.flatMap((key) =>
+      [type, method].flatMap((it) => (Reflect.getMetadata(key, it) ?? []) as unknown[]),
+    );
+  }
+
+  /** Nest silently skips an enhancer class that it has not found while scanning the component's module. */
+  canCreate(enhancer: unknown): boolean {
+    return typeof enhancer !== 'function' || this.module.injectables.has(enhancer);
   }
 
   /** Nest does this for controllers only. Says whether there are any, as each message then needs a scope. */

@@ -4,8 +4,9 @@ import { failed, type Handle } from '../delivery/step.js';
 import type { Endpoint } from '../listener/endpoint.js';
 import { contextOf, functionEndpoint } from '../listener/invocation.js';
 import type { ListenerOptions } from '../options/listener-options.js';
+import { invalidOptions } from '../support/errors.js';
 import { callEnhanced, type Target } from './enhanced-call.js';
-import type { Component, Method } from './internals.js';
+import { Component, type Method } from './internals.js';
 import { recorded } from './metadata.js';
 import { argumentFor, readSignature } from './parameters.js';
 
@@ -36,8 +37,15 @@ export function methodEndpoint(
   const plain: Endpoint = { ...functionEndpoint(call, target, list), sendTo: address && (() => address) };
 
   const scoped = (globals && component.adoptScopedGlobalEnhancers(globals)) || component.scoped;
-  const enhanced = parameters.some((it) => it.source === 'custom' || it.pipes.length > 0);
-  if (!scoped && !globals && !enhanced && !component.hasEnhancers(type, method)) return plain;
+  const own = [...Component.enhancersOn(type, method), ...parameters.flatMap(({ pipes }) => pipes)];
+  const skipped = own.find((it) => !component.canCreate(it)) as Type | undefined;
+  if (skipped) {
+    throw invalidOptions(
+      `Nest would skip ${skipped.name} on ${type.name}.${name}. Provide ${type.name} as a class, or pass an instance of ${skipped.name}.`,
+    );
+  }
+  const enhanced = own.length > 0 || parameters.some(({ source }) => source === 'custom');
+  if (!scoped && !globals && !enhanced) return plain;
 
   let singleton: Target | undefined;
   const targetOf = (owner: object, enhancers: Target['enhancers']): Target => ({

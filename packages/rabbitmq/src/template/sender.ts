@@ -37,7 +37,8 @@ export class Sender {
   /** Throws, without calling `settle`, what can be known at once. */
   transmit(message: AddressedMessage, options: SendOptions, settle: Settle): void {
     const mandatory = options.mandatory ?? this.broker.options.template.mandatory;
-    if (options.delay) return this.transmitLater(message, mandatory, options, settle);
+    if (options.delay !== undefined && options.delay !== 0)
+      return this.transmitLater(message, mandatory, options, settle);
     this.publish(message, mandatory, options, (error, { returned }) => {
       this.report(options, error, returned);
       settle(error);

@@ -1,0 +1,107 @@
+import { expect, it } from '@jest/globals';
+import { BindingBuilder, Queue, TopicExchange, type MessageContext } from 'nestjs-warren';
+import { useHarness } from './support/harness.js';
+import { Inbox } from './support/inbox.js';
+import { numbers } from './support/values.js';
+
+const h = useHarness();
+const route = BindingBuilder.bind(new Queue('work')).to(new TopicExchange('orders')).with('order.*');
+const DAY = 86_400_000;
+
+it('is never early, and a long wait holds up no short one', async () => {
+  const arrivals = new Inbox();
+  const { template, registry } = await h.boot([route]);
+  await registry.register({ id: 'work', queues: 'work' }, ({ due }: any) => arrivals.push(Date.now() - due));
+
+  for (const delay of [30 * DAY, 600_000, 1500, 700, 256, 255.5, 128, 127, 30, 1, 0]) {
+    await template.convertAndSend('orders', 'order.due', { due: Date.now() + delay }, { delay });
+  }
+
+  expect(Math.min(...(await arrivals.take(9)))).toBeGreaterThanOrEqual(0);
+  expect([await h.depth(`warren.delay.${2 ** 31}`), await h.depth(`warren.delay.${2 ** 19}`)]).toEqual([
+    1, 1,
+  ]);
+});
+
+it('arrives through its own exchange and key, with its own properties and nothing of ours', async () => {
+  const { template } = await h.boot([route]);
+  const properties = {
+    messageId: 'm',
+    replyTo: 'elsewhere',
+    priority: 2,
+    type: 'T',
+    headers: { tenant: 't' },
+  };
+
+  await template.convertAndSend('orders', 'order.due', 'body', {
+    ...properties,
+    expiration: 60_000,
+    delay: 400,
+  });
+
+  const message = await h.take('work');
+  expect(message).toMatchObject({
+    content: Buffer.from('body'),
+    fields: { exchange: 'orders', routingKey: 'order.due' },
+    properties: { ...properties, expiration: '60000', contentType: 'text/plain', deliveryMode: 2 },
+  });
+  expect(Object.keys(message.properties.headers!).filter((name) => name !== 'x-delivery-count')).toEqual([
+    'tenant',
+  ]);
+});
+
+it('survives a restart into a process that delays nothing itself, packs too', async () => {
+  const inbox = new Inbox();
+  const first = await h.boot([route]);
+  await first.template.convertAndSendAll('orders', 'order.due', [1, 2], { delay: 1500, pack: 2 });
+  await first.app.close();
+
+  const { registry } = await h.boot();
+  await registry.register({ id: 'work', queues: 'work' }, (n, { routingKey }: MessageContext) =>
+    inbox.push([n, routingKey]),
+  );
+
+  expect(await inbox.take(2)).toEqual([
+    [1, 'order.due'],
+    [2, 'order.due'],
+  ]);
+});
+
+it('needs one queue for each power of two, however many different delays there are', async () => {
+  const { template } = await h.boot([route]);
+
+  await Promise.all(
+    numbers(300).map((n) =>
+      template.convertAndSend('orders', 'order.due', n, { delay: 2 ** 20 + n * 10_000 }),
+    ),
+  );
+
+  const queues = await h.vhost.management.get<{ name: string }[]>(`queues/${h.vhost.name}`);
+  expect(queues.map(({ name }) => name).filter((name) => /\d$/.test(name))).toEqual([
+    `warren.delay.${2 ** 20}`,
+    `warren.delay.${2 ** 21}`,
+  ]);
+});
+
+it.each([
+  ['orders', 'nowhere', 'reached no queue'],
+  ['missing', 'key', 'does not exist'],
+])('parks a message to %s and %s, which by then leads nowhere', async (exchange, key, cause) => {
+  const { template } = await h.boot([route]);
+
+  await template.convertAndSend(exchange, key, 'body', { delay: 10 });
+
+  const { content, properties } = await h.take('warren.delay.dlq');
+  expect([content.toString(), properties.headers!['x-exception-message']]).toEqual([
+    'body',
+    expect.stringContaining(cause),
+  ]);
+});
+
+it.each([-1, 30 * DAY + 1, NaN, 'soon'])('refuses the delay %s', async (delay) => {
+  const { template } = await h.boot([route]);
+
+  await expect(template.convertAndSend('orders', 'order.due', 1, { delay: delay as number })).rejects.toThrow(
+    'delay must be',
+  );
+});
