@@ -14,7 +14,7 @@ export class Terminal {
   exitCode?: number;
   private readonly stopper = new AbortController();
   /** Aborted by Ctrl-C, and when nobody reads the output any more. */
-  readonly signal = this.stopper.signal;
+  readonly signal: AbortSignal = this.stopper.signal;
 
   constructor() {
     process.stderr.on('error', () => {});

@@ -1,9 +1,8 @@
-import { copyForReplay, type AddressedMessage, type Message, type SendOptions } from 'nestjs-warren';
+import { copyForReplay, Header, type AddressedMessage, type Message, type SendOptions } from 'nestjs-warren';
 
 /** A copy has been post-processed once already, and must not vanish whatever the template's default is. */
 export const AS_IT_IS: SendOptions = Object.freeze({ mandatory: true, postProcess: false });
 
-const DEADLINE = 'x-warren-deadline';
 const SHORT_LIVED_ADDRESS = /^amq\.(rabbitmq\.reply-to|gen-)/;
 
 /**
@@ -12,7 +11,7 @@ const SHORT_LIVED_ADDRESS = /^amq\.(rabbitmq\.reply-to|gen-)/;
  */
 export function replayedCopy(message: AddressedMessage, queue: string): Message {
   const { body, properties } = copyForReplay(message, queue);
-  const { [DEADLINE]: deadline, ...headers } = properties.headers ?? {};
+  const { [Header.deadline]: deadline, ...headers } = properties.headers ?? {};
   const abandoned = deadline !== undefined || SHORT_LIVED_ADDRESS.test(properties.replyTo ?? '');
   return {
     body,
@@ -27,6 +26,6 @@ const HISTORY =
 export function renewedCopy(message: AddressedMessage, queue: string): Message {
   const { body, properties } = copyForReplay(message, queue);
   const history = Object.entries(message.properties.headers ?? {}).filter(([name]) => HISTORY.test(name));
-  const headers = { ...properties.headers, 'x-warren-queue': undefined, ...Object.fromEntries(history) };
+  const headers = { ...properties.headers, [Header.queue]: undefined, ...Object.fromEntries(history) };
   return { body, properties: { ...properties, headers } };
 }

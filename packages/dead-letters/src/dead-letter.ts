@@ -1,4 +1,4 @@
-import { readHistory, type AddressedMessage } from 'nestjs-warren';
+import { Header, readHistory, type AddressedMessage } from 'nestjs-warren';
 
 /** A message in a dead-letter queue. `exchange` and `routingKey` are where it was first sent. */
 export interface DeadLetter extends AddressedMessage {
@@ -17,10 +17,10 @@ export function readDeadLetter(message: AddressedMessage, queue: string): DeadLe
     return failedIn === undefined && typeof value === 'string' ? value : undefined;
   };
   return {
-    exchange: stated('x-original-exchange') ?? exchange,
-    routingKey: stated('x-original-routingKey') ?? routingKey,
+    exchange: stated(Header.originalExchange) ?? exchange,
+    routingKey: stated(Header.originalRoutingKey) ?? routingKey,
     failedIn,
-    error: error ?? stated('x-exception-message'),
+    error: error ?? stated(Header.exceptionMessage),
     properties,
     body,
   };

@@ -2,7 +2,7 @@ import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest, type RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { rootCertificates, type ConnectionOptions } from 'node:tls';
-import { printable, RabbitError, type ManagementAccess } from 'nestjs-warren';
+import { messageOf, printable, RabbitError, type ManagementAccess } from 'nestjs-warren';
 
 const TIMEOUT = 10_000;
 const PAGE_SIZE = 500;
@@ -91,8 +91,7 @@ export class ManagementApi {
       );
       return { status: response.statusCode as number, body: parseJson(await text(response)) };
     } catch (cause) {
-      const { message, code } = cause as NodeJS.ErrnoException;
-      const why = signal.aborted ? `no answer within ${timeout} ms` : message || code;
+      const why = signal.aborted ? `no answer within ${timeout} ms` : messageOf(cause);
       throw new RabbitError(
         'CONNECTION_FAILED',
         `${subject}: the management API at ${this.access.url} cannot be reached (${why}). Check the URL, and that the plugin rabbitmq_management is enabled.`,

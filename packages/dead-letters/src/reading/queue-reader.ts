@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Channel, Message as Delivery } from 'amqplib';
+import type { Channel, Message as Delivery, Replies } from 'amqplib';
 import { RabbitError, type ReceivedMessage } from 'nestjs-warren';
 
 const IDLE_CHECK = 200;
 const STANDBY_TIMEOUT = 3000;
 const STALL_TIMEOUT = 30_000;
-const RETURN_TIMEOUT = 5000;
+const SETTLE_TIMEOUT = 5000;
+const SHARED_SETTLE_TIMEOUT = 500;
 
 const received = ({ content, properties, fields }: Delivery): ReceivedMessage => ({
   ...fields,
@@ -29,6 +30,8 @@ export class QueueReader {
     private readonly channel: Channel,
     private readonly queue: string,
     private readonly poll: boolean,
+    /** As counted at the start. */
+    private readonly otherConsumers: number,
   ) {}
 
   get holding(): boolean {
@@ -56,27 +59,28 @@ export class QueueReader {
     else if (page.length > 0) this.channel.ack(tagged(page.at(-1) as number), true);
   }
 
-  /** Puts back what is held, and waits until the next reader would find it. */
+  /** Puts back what is held, and waits until the next reader would find the queue at rest. */
   async putBack(): Promise<void> {
     this.settle(new Set());
-    let wait = true;
+    let inStep = true;
     // Page by page: the broker would return the messages of several consumers in any order.
     for (const { lastTag, count } of this.held.splice(0)) {
       const expected = (await this.channel.checkQueue(this.queue)).messageCount + count;
       this.channel.nack(tagged(lastTag), true, true);
-      wait &&= await this.depthReaches(expected);
+      inStep &&= await this.comesTo(({ messageCount }) => messageCount >= expected);
     }
+    // A quorum queue counts a cancelled consumer until it has dealt with all of its acks.
+    if (inStep) await this.comesTo(({ consumerCount }) => consumerCount <= this.otherConsumers);
   }
 
-  private async depthReaches(expected: number): Promise<boolean> {
-    const deadline = performance.now() + RETURN_TIMEOUT;
-    for (;;) {
-      const { messageCount, consumerCount } = await this.channel.checkQueue(this.queue);
-      if (messageCount >= expected) return true;
-      // Another consumer may have taken them, or they may have expired.
-      if (consumerCount > 0 || performance.now() > deadline) return false;
+  /** It may never: another consumer can take the messages, or they can expire. */
+  private async comesTo(state: (queue: Replies.AssertQueue) => boolean): Promise<boolean> {
+    const deadline = performance.now() + (this.otherConsumers > 0 ? SHARED_SETTLE_TIMEOUT : SETTLE_TIMEOUT);
+    while (!state(await this.channel.checkQueue(this.queue))) {
+      if (performance.now() > deadline) return false;
       await sleep(2);
     }
+    return true;
   }
 
   private async get(count: number, add: (delivery: Delivery) => number): Promise<void> {
@@ -101,9 +105,9 @@ export class QueueReader {
         if (ended.signal.aborted) return;
         const idle = performance.now() - arrivedAt;
         if (idle < IDLE_CHECK) continue;
-        const { messageCount, consumerCount } = await channel.checkQueue(queue);
+        const { messageCount } = await channel.checkQueue(queue);
         if (messageCount === 0) return;
-        if (idle > (consumerCount > 1 ? STANDBY_TIMEOUT : STALL_TIMEOUT)) throw withheld(queue);
+        if (idle > (this.otherConsumers > 0 ? STANDBY_TIMEOUT : STALL_TIMEOUT)) throw withheld(queue);
       }
     } finally {
       await channel.cancel(consumerTag);

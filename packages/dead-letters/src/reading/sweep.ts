@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Channel } from 'amqplib';
 import {
+  Header,
   isRabbitError,
   RabbitError,
   type RabbitAdmin,
@@ -42,13 +43,13 @@ export async function sweep(
   options: ReadOptions,
   visitor: Visitor,
 ): Promise<void> {
-  const total = (await existingQueue(admin, queue)).messageCount;
+  const { messageCount: total, consumerCount } = await existingQueue(admin, queue);
   if (total === 0) return;
   const definition = await findDefinition(admin, queue);
   await admin.withChannel(async (channel) => {
     const precautions = precautionsFor(queue, definition, majorVersion(channel));
     if (precautions.mustBeAbleToSend) await assertAbleToSend(template, queue);
-    const reader = new QueueReader(channel, queue, precautions.poll);
+    const reader = new QueueReader(channel, queue, precautions.poll, consumerCount);
     let lost: Error | undefined;
     channel.on('error', (refusal: Error) => (lost = refusal));
     channel.on('close', () => (lost ??= new Error('the connection was lost')));
@@ -157,7 +158,7 @@ async function allEnded<T>(items: T[], work: (item: T) => Promise<void>): Promis
 
 /** On a first delivery the header is that of the queue that the message failed in. */
 function returnsSoFar({ redelivered, properties }: ReceivedMessage): number {
-  return redelivered ? Number(properties.headers?.['x-delivery-count']) || 0 : 0;
+  return redelivered ? Number(properties.headers?.[Header.deliveryCount]) || 0 : 0;
 }
 
 /** An empty message to no queue shows that the user may publish and that the broker is not blocking. */

@@ -1,0 +1,227 @@
+import { describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import {
+  FanoutExchange,
+  GUnzipPostProcessor,
+  GZipPostProcessor,
+  Queue,
+  RabbitListener,
+  RabbitModule,
+  type MessageContext,
+} from 'nestjs-warren';
+import {
+  DeadLetterModule,
+  InjectDeadLetterService,
+  type DeadLetterService,
+} from 'nestjs-warren/dead-letters';
+import { startProxy, until } from '#servers';
+import { quickRetry, useHarness } from '../../rabbitmq/test/support/harness.js';
+import { Inbox } from '../../rabbitmq/test/support/inbox.js';
+import { bootService, depthBecomes, drain, fill, numbers, parked } from './support.js';
+
+const h = useHarness();
+const queues = () => [new Queue('dlq'), new Queue('work')];
+
+describe('replay', () => {
+  it('returns a parked message to its own queue alone, with fresh attempts, compressed only once', async () => {
+    const calls = new Inbox();
+    const exchange = new FanoutExchange('orders');
+    class Listener {
+      @RabbitListener({
+        bindings: { queue: new Queue('work'), exchange },
+        retry: quickRetry('stateful', 2).build(),
+      })
+      handle(payload: unknown, { attempt, exchange, routingKey }: MessageContext) {
+        calls.push([payload, attempt, exchange, routingKey]);
+        if (calls.items.length < 4) throw new Error('declined');
+      }
+    }
+    const { service, template } = await bootService(h, [Listener, new Queue('bystander')], {
+      template: {
+        beforeSendPostProcessors: [new GZipPostProcessor()],
+        afterReceivePostProcessors: [new GUnzipPostProcessor()],
+      },
+    });
+    await (await h.raw()).bindQueue('bystander', 'orders', '');
+    await template.convertAndSend('orders', 'created', { id: 1 });
+    await depthBecomes(h, 'work.dlq', 1);
+
+    expect(await service.replay('work.dlq')).toEqual({
+      queue: 'work.dlq',
+      replayed: 1,
+      kept: 0,
+      problems: [],
+    });
+
+    expect(await calls.take(4)).toEqual(
+      [1, 2, 1, 2].map((attempt) => [{ id: 1 }, attempt, 'orders', 'created']),
+    );
+    expect([await h.depth('work.dlq'), await h.depth('bystander')]).toEqual([0, 1]);
+  });
+
+  it('returns what the broker dead-lettered, without its spent expiration', async () => {
+    const work = new Queue('work', { deadLetterExchange: '', deadLetterRoutingKey: 'dlq' });
+    const { service } = await bootService(h, [new Queue('dlq'), work]);
+    await h.publish('', 'work', 'late', { expiration: 1 });
+    await depthBecomes(h, 'dlq', 1);
+
+    expect((await service.replay('dlq', { error: 'expired' })).replayed).toBe(1);
+
+    const { content, properties } = await h.take('work');
+    expect([String(content), properties.expiration, properties.headers!['x-death']]).toEqual([
+      'late',
+      undefined,
+      undefined,
+    ]);
+  });
+
+  it('ends although every message fails again at once', async () => {
+    let calls = 0;
+    class Listener {
+      @RabbitListener({ queues: new Queue('work'), retry: false })
+      handle() {
+        calls++;
+        throw new Error('still broken');
+      }
+    }
+    const { service } = await bootService(h, [Listener]);
+    await fill(h, 'work.dlq', 300);
+
+    expect((await service.replay('work.dlq')).replayed).toBe(300);
+
+    await depthBecomes(h, 'work.dlq', 300);
+    expect(calls).toBe(300);
+  });
+
+  it('takes the first messages that a filter means, and leaves the others in order', async () => {
+    const { service } = await bootService(h, queues());
+    await fill(h, 'dlq', 200, (i) => parked('work', i % 10 === 0 ? 'rare' : 'common'));
+    const meant = numbers(12).map((it) => String(Number(it) * 10));
+
+    expect((await service.replay('dlq', { error: 'rare', limit: 12, dryRun: true })).replayed).toBe(12);
+    expect(await h.depth('work')).toBe(0);
+    expect((await service.replay('dlq', { error: 'rare', limit: 12 })).replayed).toBe(12);
+
+    expect(await drain(h, 'work')).toEqual(meant);
+    expect(await drain(h, 'dlq')).toEqual(numbers(200).filter((it) => !meant.includes(it)));
+  });
+
+  it('keeps what cannot go back, says why, and goes on', async () => {
+    const full = new Queue('full', { type: 'classic', maxLength: 1 });
+    const { service } = await bootService(h, [...queues(), full], { template: { mandatory: false } });
+    await h.publish('', 'full', 'occupant');
+    const failures = [{}, parked('gone'), parked('x'.repeat(300)), parked('full'), parked('work')];
+    await fill(h, 'dlq', 5, (i) => failures[i]!);
+
+    const { replayed, kept, problems } = await service.replay('dlq');
+
+    expect([replayed, kept]).toEqual([1, 4]);
+    expect(problems.map(({ reason }) => reason)).toEqual(
+      ['do not name the queue', '"gone" does not exist', 'xx" does not exist', '"full" refused'].map((it) =>
+        expect.stringContaining(it),
+      ),
+    );
+    expect(await drain(h, 'dlq')).toEqual(numbers(4));
+  });
+
+  it('keeps the rest when their queue is deleted half way', async () => {
+    const { service, admin } = await bootService(h, queues(), { template: { mandatory: false } });
+    await fill(h, 'dlq', 2000);
+    let deleted: Promise<unknown> | undefined;
+
+    const result = await service.replay('dlq', { onProgress: () => (deleted ??= admin.deleteQueue('work')) });
+
+    await deleted;
+    expect(result.kept).toBeGreaterThan(0);
+    expect(await h.depth('dlq')).toBe(2000 - result.replayed);
+  });
+
+  it('makes a plain message of a request whose caller has gone, and keeps a lasting reply address', async () => {
+    const { service } = await bootService(h, queues());
+    const requests = [
+      { replyTo: 'replies', headers: { ...parked('work').headers, 'x-warren-deadline': 1 } },
+      { replyTo: 'amq.gen-abc', ...parked('work') },
+      { replyTo: 'amq.rabbitmq.reply-to.abc', ...parked('work') },
+      { replyTo: 'replies', ...parked('work') },
+    ];
+    await fill(h, 'dlq', 4, (i) => requests[i]!);
+
+    await service.replay('dlq');
+
+    for (const replyTo of [undefined, undefined, undefined, 'replies']) {
+      const { properties } = await h.take('work');
+      expect([properties.replyTo, properties.headers!['x-warren-deadline']]).toEqual([replyTo, undefined]);
+    }
+  });
+
+  it('stops at its signal, with an exact account', async () => {
+    const { service } = await bootService(h, queues());
+    await fill(h, 'dlq', 500);
+    const stop = new AbortController();
+
+    const { replayed } = await service.replay('dlq', { signal: stop.signal, onProgress: () => stop.abort() });
+
+    expect(replayed).toBeGreaterThan(0);
+    expect(replayed).toBeLessThan(500);
+    expect(await h.depth('work')).toBe(replayed);
+    expect([...(await drain(h, 'work')), ...(await drain(h, 'dlq'))]).toEqual(numbers(500));
+  });
+
+  it('rejects when the connection is cut, and has lost none', async () => {
+    const proxy = await startProxy(h.url);
+    h.defer(() => proxy.stop());
+    const { service } = await bootService(h, queues(), { urls: proxy.url });
+    await fill(h, 'dlq', 500);
+
+    const replay = service.replay('dlq', { onProgress: ({ read }) => read > 100 && proxy.cut() });
+
+    await expect(replay).rejects.toMatchObject({ code: 'CONNECTION_FAILED' });
+    await until(async () => (await h.depth('work')) + (await h.depth('dlq')) >= 500);
+    expect(new Set([...(await drain(h, 'work')), ...(await drain(h, 'dlq'))]).size).toBe(500);
+  });
+});
+
+describe('purge', () => {
+  it('deletes what a filter means, up to a limit, or everything', async () => {
+    const { service } = await bootService(h, queues());
+    await fill(h, 'dlq', 10);
+
+    expect((await service.purge('dlq', { dryRun: true })).purged).toBe(10);
+    expect((await service.purge('dlq', { messageId: '1', dryRun: true })).purged).toBe(1);
+    expect((await service.purge('dlq', { messageId: '1' })).purged).toBe(1);
+    expect((await service.purge('dlq', { limit: '2' as any })).purged).toBe(2);
+    expect((await service.show('dlq')).map(({ body }) => String(body))).toEqual(numbers(7, 3));
+    expect((await service.purge('dlq')).purged).toBe(7);
+    expect(await h.depth('dlq')).toBe(0);
+  });
+
+  it.each([
+    { messageID: '1' },
+    { error: '' },
+    { limit: -1 },
+    { limit: NaN },
+    { limit: null },
+    { dryRun: 'maybe' },
+  ])('refuses %p instead of taking it for everything', async (options) => {
+    const { service } = await bootService(h, [new Queue('dlq', { type: 'classic' })]);
+    await fill(h, 'dlq', 1);
+
+    await expect(service.purge('dlq', options as any)).rejects.toMatchObject({ code: 'INVALID_OPTIONS' });
+    expect(await h.depth('dlq')).toBe(1);
+  });
+});
+
+it('serves a named connection in an app that has no other', async () => {
+  @Injectable()
+  class Operator {
+    constructor(@InjectDeadLetterService('far') readonly service: DeadLetterService) {}
+  }
+  const app = await h.bootModule({
+    imports: [RabbitModule.forRoot({ name: 'far', urls: h.url }), DeadLetterModule.forConnection('far')],
+    providers: [Operator],
+  });
+  await (await h.raw()).assertQueue('dlq');
+  await fill(h, 'dlq', 2);
+
+  expect((await app.get(Operator).service.list('dlq')).total).toBe(2);
+});

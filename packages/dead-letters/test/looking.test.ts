@@ -1,0 +1,223 @@
+import { describe, expect, it } from '@jest/globals';
+import { Queue } from 'nestjs-warren';
+import { until } from '#servers';
+import { useHarness } from '../../rabbitmq/test/support/harness.js';
+import {
+  addUser,
+  bootService,
+  depthBecomes,
+  drain,
+  fill,
+  managementUrl,
+  numbers,
+  parked,
+} from './support.js';
+
+const h = useHarness();
+const QUORUM = { 'x-queue-type': 'quorum' };
+const foreign = async (args: object, options = {}) =>
+  (await h.raw()).assertQueue('dlq', { arguments: args, ...options });
+const policyIsSeen = (key?: string) =>
+  until(async () => {
+    const { effective_policy_definition: policy } = await h.vhost.management.get<any>(
+      `queues/${h.vhost.name}/dlq`,
+    );
+    return key ? policy[key] : policy;
+  });
+
+describe('looking at a dead-letter queue', () => {
+  it('groups by error and origin, masking the ids that differ', async () => {
+    const { service } = await bootService(h, [new Queue('dlq')]);
+    const failures = [
+      parked('work', 'No order 10001'),
+      parked('work', 'No order 10002'),
+      parked('work', 'No order 10003'),
+      parked('other', 'HTTP 503 after 5000 ms'),
+      parked('other', 'HTTP 503 after 5000 ms'),
+      { headers: { 'x-exception-message': 'from Spring' } },
+    ];
+    await fill(h, 'dlq', 6, (i) => failures[i]!);
+
+    expect(await service.list('dlq')).toEqual({
+      queue: 'dlq',
+      total: 6,
+      ungrouped: 0,
+      groups: [
+        { error: 'No order *', failedIn: 'work', count: 3 },
+        { error: 'HTTP 503 after 5000 ms', failedIn: 'other', count: 2 },
+        { error: 'from Spring', count: 1 },
+      ],
+    });
+    const shown = await service.show('dlq', { error: 'no ORDER *', limit: 2 });
+    expect(shown.map(({ body }) => String(body))).toEqual(['0', '1']);
+  });
+
+  describe.each([
+    ['with', () => ({ management: managementUrl() })],
+    ['without', () => ({})],
+  ])('%s the management API', (_, options) => {
+    it.each([
+      ['our own queue', new Queue('dlq').arguments],
+      ['a classic queue', { 'x-queue-type': 'classic', 'x-max-length': 1000 }],
+      ["a quorum queue with the broker's default limit", QUORUM],
+      ['a quorum queue with a limit of 0', { ...QUORUM, 'x-delivery-limit': 0 }],
+      ['a quorum queue with a limit of -1', { ...QUORUM, 'x-delivery-limit': -1 }],
+    ])('keeps every message of %s, in order, however often it looks', async (_, args) => {
+      await foreign(args);
+      await fill(h, 'dlq', 40);
+      const { service } = await bootService(h, [], options());
+
+      for (let round = 0; round < 8; round++) {
+        expect((await service.list('dlq')).groups).toEqual([{ error: 'boom', failedIn: 'work', count: 40 }]);
+        for (const limit of [3, 20]) {
+          expect((await service.show('dlq', { limit })).map(({ body }) => String(body))).toEqual(
+            numbers(limit),
+          );
+        }
+      }
+      expect(await drain(h, 'dlq')).toEqual(numbers(40));
+    });
+
+    it('outlasts a delivery limit that a policy puts on our own queue', async () => {
+      const policy = { pattern: '.', definition: { 'delivery-limit': 3 } };
+      await h.vhost.management.put(`policies/${h.vhost.name}/limit`, policy);
+      const { service } = await bootService(h, [new Queue('dlq')], options());
+      await fill(h, 'dlq', 5);
+      if ('management' in options()) await policyIsSeen('delivery-limit');
+
+      for (let round = 0; round < 8; round++) expect((await service.list('dlq')).total).toBe(5);
+    });
+
+    it('does not delete an auto-delete queue', async () => {
+      await foreign({}, { autoDelete: true });
+      await fill(h, 'dlq', 30);
+      const { service } = await bootService(h, [], options());
+
+      expect((await service.list('dlq')).total).toBe(30);
+      expect(await drain(h, 'dlq')).toEqual(numbers(30));
+    });
+
+    it('refuses a limited queue whose messages need their own routing key to go on', async () => {
+      await foreign({
+        ...QUORUM,
+        'x-delivery-limit': 5,
+        'x-message-ttl': 600_000,
+        'x-dead-letter-exchange': 'amq.topic',
+      });
+      await fill(h, 'dlq', 1);
+      const { service } = await bootService(h, [], options());
+
+      await expect(service.list('dlq')).rejects.toThrow(/after 5 redeliveries.*dead-letter-routing-key/);
+    });
+  });
+
+  it('keeps the order over many pages, and writes nothing where it knows that it need not', async () => {
+    const management = managementUrl();
+    await h.boot([new Queue('dlq')]);
+    const { urls } = await addUser(h, { configure: '', write: '' });
+    const { service } = await bootService(h, [], { urls, management });
+    await fill(h, 'dlq', 3000);
+    await policyIsSeen();
+
+    for (let round = 0; round < 4; round++) expect((await service.list('dlq')).total).toBe(3000);
+    expect(await drain(h, 'dlq')).toEqual(numbers(3000));
+  });
+
+  it('keeps the history of a message that it has to replace by a copy', async () => {
+    await foreign({ ...QUORUM, 'x-delivery-limit': 0 });
+    const work = new Queue('work', { deadLetterExchange: '', deadLetterRoutingKey: 'dlq', deliveryLimit: 1 });
+    const { service } = await bootService(h, [work]);
+    const channel = await h.raw();
+    await channel.bindQueue('work', 'amq.direct', 'created');
+    await channel.bindQueue('dlq', 'amq.direct', 'stray');
+    await h.publish('amq.direct', 'created', Buffer.from([0xff, 0]), { headers: { tenant: 'a' } });
+    channel.reject(await until(() => channel.get('work')), false);
+    await depthBecomes(h, 'dlq', 1);
+    await h.publish('amq.direct', 'stray', 'no history');
+
+    const [first] = await service.show('dlq');
+    const { 'x-death': death, tenant } = first!.properties.headers!;
+    for (let round = 0; round < 2; round++) {
+      const [dead, stray] = await service.show('dlq');
+      expect(dead).toMatchObject({
+        exchange: 'amq.direct',
+        routingKey: 'created',
+        failedIn: 'work',
+        error: 'rejected',
+      });
+      expect(dead!.properties.headers).toMatchObject({ 'x-death': death, tenant });
+      expect([...dead!.body]).toEqual([0xff, 0]);
+      expect(stray).toMatchObject({ exchange: 'amq.direct', routingKey: 'stray', failedIn: undefined });
+    }
+  });
+
+  it('reads nothing from a limited queue if it could not send a copy', async () => {
+    await foreign({ ...QUORUM, 'x-delivery-limit': 0 });
+    await fill(h, 'dlq', 3);
+    const { urls } = await addUser(h, { write: '' });
+    const { service } = await bootService(h, [], { urls });
+
+    await expect(service.list('dlq')).rejects.toMatchObject({
+      code: 'ACCESS_REFUSED',
+      message: expect.stringContaining('was not read'),
+    });
+    expect(await drain(h, 'dlq')).toEqual(numbers(3));
+  });
+
+  it('takes the most care of a queue that it may not ask about', async () => {
+    await foreign({ ...QUORUM, 'x-delivery-limit': 0 });
+    await fill(h, 'dlq', 20);
+    const { urls } = await addUser(h, { configure: '' });
+    const { service } = await bootService(h, [], { urls });
+
+    expect(await service.show('dlq', { limit: 2 })).toHaveLength(2);
+    expect(await drain(h, 'dlq')).toEqual(numbers(20));
+  });
+
+  it('ends when another consumer takes the rest', async () => {
+    const { service } = await bootService(h, [new Queue('dlq')]);
+    await fill(h, 'dlq', 100);
+    const channel = await h.raw();
+    const taken = new Set<string>();
+    let seen = 0;
+
+    await service.browse('dlq', async () => {
+      if (seen++ > 0) return;
+      await channel.consume('dlq', (it) => it && taken.add(it.properties.messageId), { noAck: true });
+      await depthBecomes(h, 'dlq', 0);
+    });
+
+    expect(seen).toBeLessThan(100);
+    await until(() => taken.size === 100);
+  });
+
+  it.each([
+    ['a single active', { 'x-single-active-consumer': true }, {}, /single active consumer/],
+    ['an exclusive', {}, { exclusive: true }, /exclusive consumer/],
+  ])('says so when %s consumer has the queue', async (_, args, consumer, message) => {
+    await foreign(args);
+    await fill(h, 'dlq', 5);
+    const channel = await h.raw();
+    await channel.prefetch(1);
+    await channel.consume('dlq', () => {}, consumer);
+    const { service } = await bootService(h);
+
+    await expect(service.list('dlq')).rejects.toThrow(message);
+    expect(await h.depth('dlq')).toBe(4);
+  });
+
+  it('puts everything back when the visitor throws', async () => {
+    const { service } = await bootService(h, [new Queue('dlq')]);
+    await fill(h, 'dlq', 50);
+
+    await expect(service.browse('dlq', () => Promise.reject(new Error('mine')))).rejects.toThrow('mine');
+    expect(await drain(h, 'dlq')).toEqual(numbers(50));
+  });
+
+  it('names a queue that does not exist, and does not create it', async () => {
+    const { service } = await bootService(h);
+
+    await expect(service.list('typo')).rejects.toThrow('There is no queue "typo"');
+    expect(await h.vhost.management.get(`queues/${h.vhost.name}`)).toHaveLength(0);
+  });
+});

@@ -1,0 +1,66 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import { ManagedDeclarable, type Declarable, type ManagementAccess } from 'nestjs-warren';
+import { ManagementApi, type Path } from '../../management/src/management-api.js';
+
+/** Where a definition is kept on the broker, and what is put there. */
+export interface Resource {
+  path: Path;
+  body: Record<string, unknown>;
+}
+
+const FINGERPRINT_KEY = randomBytes(32);
+
+/** A definition that is put on the broker unless it is there already. Its URIs are in no visible field. */
+export abstract class ManagedValue extends ManagedDeclarable {
+  /** Equal for equal definitions within one process, and of no use for guessing a password. */
+  readonly fingerprint: string;
+  readonly #resourceIn: (vhost: string) => Resource;
+
+  protected constructor(
+    readonly type: string,
+    readonly name: string,
+    resourceIn: (vhost: string) => Resource,
+    /** The values that this one holds, which are declared with it. */
+    override readonly parts: readonly Declarable[] = [],
+  ) {
+    super();
+    this.#resourceIn = resourceIn;
+    this.fingerprint = createHmac('sha256', FINGERPRINT_KEY)
+      .update(JSON.stringify(resourceIn(''), sortKeys))
+      .digest('hex');
+    Object.freeze(parts);
+    Object.freeze(this);
+  }
+
+  async apply(management: ManagementAccess): Promise<void> {
+    const api = new ManagementApi(management, {
+      subject: `The ${this.type} "${this.name}"`,
+      tag: 'policymaker',
+      remedy: missingPlugin,
+    });
+    const { path, body } = this.#resourceIn(management.vhost);
+    const wanted = JSON.parse(JSON.stringify(body)) as Resource['body'];
+    const current = await api.get<Resource['body']>(path);
+    // Putting even an equal definition would restart a running link.
+    const same = current && Object.keys(wanted).every((key) => sameJson(current[key], wanted[key]));
+    if (!same) await api.put(path, wanted);
+  }
+}
+
+function sortKeys(_key: string, value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+function sameJson(a: unknown, b: unknown): boolean {
+  return JSON.stringify(a, sortKeys) === JSON.stringify(b, sortKeys);
+}
+
+function missingPlugin(reason: string): string | undefined {
+  const [, component, policyKey] =
+    /component (shovel|federation)\S* not found|(federation)-upstream.* not recognised/.exec(reason) ?? [];
+  const plugin = component ?? policyKey;
+  return (
+    plugin && `Run on each node: rabbitmq-plugins enable rabbitmq_${plugin} rabbitmq_${plugin}_management`
+  );
+}

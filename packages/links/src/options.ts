@@ -1,0 +1,55 @@
+import { RabbitError, type Declarable } from 'nestjs-warren';
+import { z } from 'zod';
+
+/** Digits count as a number, since that is what an environment variable holds. */
+export const integer = (min: number, max = Number.MAX_SAFE_INTEGER): z.ZodType<number> =>
+  z.preprocess(
+    (it) => (typeof it === 'string' && /^\s*-?\d+\s*$/.test(it) ? Number(it) : it),
+    z.int().min(min).max(max),
+  );
+
+/** What federation and shovels have in common. */
+export interface LinkOptions {
+  /** Messages under way at once: 1,000 by default. */
+  prefetch?: number;
+  /** The wait before a broken link is tried again: 5 by default. */
+  reconnectDelaySeconds?: number;
+  /** `'on-confirm'` by default. The others are faster, and lose messages when the link breaks. */
+  ackMode?: 'on-confirm' | 'on-publish' | 'no-ack';
+}
+
+export const linkShape = {
+  prefetch: integer(1, 65_535).default(1000),
+  // With 0 a shovel would never come back.
+  reconnectDelaySeconds: integer(1).default(5),
+  ackMode: z.enum(['on-confirm', 'on-publish', 'no-ack']).default('on-confirm'),
+};
+
+/** A declarable of this kind or type, or a name that refers to one. */
+export function valueOrName<T extends Declarable & { name: string }>(what: string): z.ZodType<T | string> {
+  const fits = (it: unknown): boolean => {
+    const { kind, type } = Object(it) as Record<string, unknown>;
+    return typeof it === 'string' ? it !== '' : kind === what || type === what;
+  };
+  return z.custom<T | string>(fits, `expected the ${what} or its name`);
+}
+
+export const nameOf = (it: string | { name: string }): string => (typeof it === 'string' ? it : it.name);
+
+export const valuesAmong = (...all: (string | Declarable | undefined)[]): Declarable[] =>
+  all.filter((it) => typeof it === 'object');
+
+/** Names each bad option, and never its value, which may hold a password. */
+export function parseOptions<T>(type: string, name: string, schema: z.ZodType<T>, options: unknown): T {
+  const refuse = (why: string): RabbitError => new RabbitError('INVALID_OPTIONS', `The ${type} ${why}.`);
+  // In a URL's path, dots alone would mean a folder.
+  if (typeof name !== 'string' || /^\.{0,2}$|:\/\//.test(name)) {
+    throw refuse('needs a name as its first argument, and one that is no URI and not just dots');
+  }
+  const result = schema.safeParse(options);
+  if (result.success) return result.data;
+  const faults = result.error.issues.map(({ path, message }) =>
+    path.length > 0 ? `${path.join('.')}: ${message}` : message,
+  );
+  throw refuse(`"${name}" has invalid options. ${faults.join('; ')}`);
+}
