@@ -17,14 +17,18 @@ const { createScratchFolder } = await tsImport(
   import.meta.url,
 );
 
+function fail(name, error) {
+  console.error(`FAILED  ${name}\n${error.message}\n`);
+  process.exitCode = 1;
+}
+
 /** Reports one check. A failure does not stop the others. */
 async function step(name, work) {
   try {
     await work();
     console.log(`ok      ${name}`);
   } catch (error) {
-    console.error(`FAILED  ${name}\n${error.message}\n`);
-    process.exitCode = 1;
+    fail(name, error);
   }
 }
 
@@ -64,6 +68,8 @@ try {
       );
     }
   }
+} catch (error) {
+  fail('packing, or starting the servers', error);
 } finally {
   await Promise.allSettled(starting.map(async (server) => (await server).stop()));
   await scratch.remove();
