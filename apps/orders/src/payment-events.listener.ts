@@ -1,11 +1,13 @@
-import { Injectable } from '@nestjs/common';
-import { RabbitListener, RejectAndDontRequeueError, SendTo } from 'nestjs-warren';
+import { Injectable, Logger } from '@nestjs/common';
+import { RabbitListener, RejectAndDontRequeueError, SendTo, type MessageContext } from 'nestjs-warren';
 import { NOTIFICATIONS, OrderPlaced, ORDERS, PaymentSettled, type Notice } from '#contracts';
 import { OrdersRepository } from './orders.repository.js';
 
 /** These handlers need no idempotency store: run twice, each writes and returns the same. */
 @Injectable()
 export class PaymentEventsListener {
+  private readonly logger = new Logger(PaymentEventsListener.name);
+
   constructor(private readonly orders: OrdersRepository) {}
 
   @RabbitListener({ queues: ORDERS.queues.status })
@@ -18,7 +20,8 @@ export class PaymentEventsListener {
   }
 
   @RabbitListener({ queues: ORDERS.queues.hold })
-  hold({ orderId }: OrderPlaced): Promise<void> {
+  hold({ orderId }: OrderPlaced, { deadLetter }: MessageContext): Promise<void> {
+    this.logger.warn(`The payment of order ${orderId} is parked: ${JSON.stringify(deadLetter?.reason)}`);
     return this.orders.hold(orderId);
   }
 }
