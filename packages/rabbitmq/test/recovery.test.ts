@@ -266,3 +266,17 @@ it('tries every node at once, before any pause', async () => {
 
   expect(h.logs.items.filter((line) => !line.includes('is open'))).toEqual([]);
 });
+
+it('replaces a connection on which confirms have stopped, long before the heartbeat would', async () => {
+  const proxy = await proxyFor(h);
+  const { template } = await h.boot([work], { urls: proxy.url, heartbeatSeconds: 60 });
+  await Promise.all(numbers(3).map((n) => template.convertAndSend('', 'work', n)));
+
+  proxy.stall();
+  const sent = template.convertAndSend('', 'work', 3);
+  await h.logs.first((line) => line.includes('was lost: the broker did not confirm a send within 10000 ms'));
+  proxy.resume();
+
+  await sent;
+  expect(await h.depth('work')).toBeGreaterThanOrEqual(4);
+});

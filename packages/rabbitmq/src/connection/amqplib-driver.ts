@@ -81,6 +81,10 @@ class ManagedConnection implements DriverConnection {
     );
   }
 
+  restart(cause: Error): void {
+    if (this.live) this.attempt.abort(cause);
+  }
+
   async close(): Promise<void> {
     this.closing.abort();
     const closed = this.manager.close().catch(ignore);
@@ -152,6 +156,7 @@ class ManagedConnection implements DriverConnection {
 
   private disconnected(cause: Error | undefined): void {
     this.live = undefined;
+    cause = (this.attempt.signal.reason as Error | undefined) ?? cause;
     // After a missed heartbeat amqplib only half-closes, which a dead peer never completes.
     this.attempt.abort();
     this.turn++;

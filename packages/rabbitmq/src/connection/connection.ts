@@ -1,4 +1,5 @@
 import { messageOf, RabbitError } from '../support/errors.js';
+import { endsWithin } from '../support/time.js';
 import type { DriverChannel, DriverConnection, RabbitDriver } from './driver.js';
 import type { ConnectionSettings } from './settings.js';
 
@@ -13,6 +14,8 @@ export interface ConnectionStatus {
   /** Why it is connecting or blocked. */
   reason?: string;
 }
+
+const OPEN_PATIENCE = 20_000;
 
 /** A connection that restores itself, and its state. Channels on it do not: their owners open new ones. */
 export class Connection {
@@ -59,7 +62,7 @@ export class Connection {
     if (this.status.state === 'closed') throw new RabbitError('CLOSED', 'The application has been closed.');
     try {
       if (!this.driven || !this.up) throw new Error(this.status.reason ?? 'not connected yet');
-      const channel = await this.driven.openChannel(mode);
+      const channel = await this.watched(this.driven.openChannel(mode));
       this.onChannel?.(channel.raw);
       return channel;
     } catch (cause) {
@@ -71,9 +74,23 @@ export class Connection {
     }
   }
 
+  /** For a broker that sends heartbeats but has stopped answering. */
+  restart(reason: string): void {
+    this.driven?.restart?.(new Error(reason));
+  }
+
   async close(): Promise<void> {
     this.become('closed');
     await this.driven?.close();
+  }
+
+  private async watched(opening: Promise<DriverChannel>): Promise<DriverChannel> {
+    let silences = 0;
+    while (!(await endsWithin(OPEN_PATIENCE / 2, opening))) {
+      silences = this.status.state === 'connected' ? silences + 1 : 0;
+      if (silences === 2) this.restart(`the broker did not open a channel within ${OPEN_PATIENCE} ms`);
+    }
+    return opening;
   }
 
   private become(state: ConnectionStatus['state'], node?: string, reason?: string): void {

@@ -35,6 +35,8 @@ export interface DriverObserver {
 /** A driver's connection. */
 export interface DriverConnection {
   openChannel(mode: 'plain' | 'confirm'): Promise<DriverChannel>;
+  /** Drops the connection, so that it is restored. */
+  restart?(cause: Error): void;
   /** Never hangs and never rejects. */
   close(): Promise<void>;
 }

@@ -8,9 +8,10 @@ import { invalidOptions } from '../support/errors.js';
 
 export type Pipe = PipeTransform | Type<PipeTransform>;
 
-export type ParameterMetadata = { index: number; pipes: Pipe[] } & (
-  { source: 'payload'; target: PayloadTarget } | { source: 'header'; name?: string } | { source: 'context' }
-);
+export type ParameterSource =
+  { source: 'payload'; target: PayloadTarget } | { source: 'header'; name?: string } | { source: 'context' };
+
+export type ParameterMetadata = ParameterSource & { index: number; pipes: Pipe[] };
 
 interface Recorded {
   listener: ListenerOptions;

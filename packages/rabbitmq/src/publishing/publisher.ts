@@ -1,4 +1,5 @@
 import { ChannelPool } from '../connection/channel-pool.js';
+import type { Connection } from '../connection/connection.js';
 import type { DriverChannel } from '../connection/driver.js';
 import type { AddressedMessage } from '../message/message.js';
 import type { Changes } from '../support/changes.js';
@@ -8,6 +9,7 @@ import { backoff, systemClock } from '../support/time.js';
 import { Backlog, type BacklogLimits } from './backlog.js';
 import { Lane } from './lane.js';
 import { returnKeyOf, type Send } from './send.js';
+import { Watchdog } from './watchdog.js';
 
 /** The publishing connection, as a publisher sees it. */
 export interface Outlet {
@@ -16,6 +18,7 @@ export interface Outlet {
   readonly changes: Changes;
   readonly closing: AbortSignal;
   whyUnavailable(): string | undefined;
+  readonly publishing: Pick<Connection, 'restart'>;
 }
 
 const PROBE_CHANNELS = 8;
@@ -29,6 +32,7 @@ const TRUSTED_BYTES = 2 ** 20;
 export class Publisher {
   private readonly lanes = new Map<string, Lane>();
   private readonly backlog: Backlog;
+  private readonly watchdog = new Watchdog();
   private readonly probes: ChannelPool;
   private shared?: DriverChannel;
   private opening = false;
@@ -43,7 +47,7 @@ export class Publisher {
   ) {
     this.backlog = new Backlog(limits, () => this.sweep());
     this.probes = new ChannelPool(() => this.open(), PROBE_CHANNELS);
-    outlet.changes.watch(() => this.pumpAll());
+    outlet.changes.watch(() => (outlet.canPublish ? this.pumpAll() : this.watchdog.excuse()));
   }
 
   enqueue(send: Send): void {
@@ -149,6 +153,7 @@ export class Publisher {
   private confirm(lane: Lane, send: Send, nack: unknown): void {
     lane.confirmedAt = performance.now();
     this.backlog.progressed();
+    this.watchdog.answered(send);
     if (send.settled) return;
     lane.land(send);
     this.settle(send, send.answered(nack));
@@ -256,6 +261,8 @@ export class Publisher {
 
   private sweep(): void {
     const { timeout } = this.limits;
+    const silence = this.outlet.canPublish && this.watchdog.check(() => this.oldestInFlight());
+    if (silence) this.outlet.publishing.restart(`the broker did not confirm a send within ${silence} ms`);
     for (const lane of this.lanes.values()) {
       for (const send of Array.from(lane.overdue(performance.now() - timeout))) this.timeOut(send, timeout);
       lane.peek();
@@ -264,6 +271,11 @@ export class Publisher {
         if (!newest.settled) this.shed(newest);
       }
     }
+  }
+
+  private oldestInFlight(): Send | undefined {
+    const heads = [...this.lanes.values()].flatMap(({ flying }) => flying.values().next().value ?? []);
+    return heads.sort((a, b) => a.since - b.since)[0];
   }
 
   private shed(send: Send): void {
