@@ -21,6 +21,7 @@ it.each([
   ['100 B', 100],
   ['10 KB', 10_000],
   ['1 MB', 1_000_000],
+  ['odd', 8000],
 ] as const)('makes every "%s" body %i bytes long', (body, bytes) => {
   for (const index of [0, 1_234_567]) {
     expect(Buffer.byteLength(JSON.stringify(orderMaker(body)(index)))).toBe(bytes);

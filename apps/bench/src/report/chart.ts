@@ -33,7 +33,7 @@ function panel(work: Work, results: Results): string[] {
 /** An SVG with one panel of bars for each work. */
 export function chart(works: Work[], results: Results): string {
   const width = MARGIN.left + COLUMNS * PANEL.width;
-  const height = MARGIN.top + Math.ceil(works.length / COLUMNS) * PANEL.height - 40;
+  const height = MARGIN.top + Math.ceil(works.length / COLUMNS) * PANEL.height - 28;
   const panels = works.flatMap((work, index) => {
     const x = MARGIN.left + (index % COLUMNS) * PANEL.width;
     const y = MARGIN.top + Math.floor(index / COLUMNS) * PANEL.height;

@@ -57,9 +57,9 @@ async function killAndStart(nodes: BrokerNode[]): Promise<void> {
 }
 
 export const FAULT_KINDS = {
-  'node killed': { seconds: 6, inflict: ({ nodes }, pick) => killAndStart([pick(nodes)]) },
+  'node killed': { seconds: 5, inflict: ({ nodes }, pick) => killAndStart([pick(nodes)]) },
   'two nodes killed': {
-    seconds: 10,
+    seconds: 7,
     inflict({ nodes }, pick) {
       const survivor = pick(nodes);
       return killAndStart(nodes.filter((node) => node !== survivor));
