@@ -17,7 +17,7 @@ async function agree<T>(
     const [kit, real] = await Promise.all(connections.map((connection) => play(connection, id, it)));
     expect(kit).toEqual(real);
   });
-  await fc.assert(property, { seed: 6, numRuns: Number(process.env.RUNS ?? 30) });
+  await fc.assert(property, { seed: 6, numRuns: Number(process.env.RUNS ?? 50) });
 }
 
 it('routes through random topologies as a real broker does', async () => {

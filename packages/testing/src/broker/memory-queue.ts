@@ -69,7 +69,7 @@ export class MemoryQueue implements Load {
   /** False if the queue is full and refuses it. */
   offer(message: Stored): boolean {
     const { priority = 0, expiration = Infinity, headers } = message.properties;
-    const overflow = this.definition.arguments['x-overflow'] ?? 'drop-head';
+    const { overflow } = this;
     const taken = this.depth === 0 && this.consumers.all.some((it) => it.hasRoom());
     if (overflow !== 'drop-head' && !taken && this.exceeds(1, message.body.length)) {
       if (overflow === 'reject-publish-dlx') this.host.deadLetter(this, message, 'maxlen');
@@ -85,7 +85,7 @@ export class MemoryQueue implements Load {
       repeat: this.host.deliverTwice && !isHelper(this.name) && headers?.[Header.queue] !== this.name,
     });
     this.flow();
-    while (overflow === 'drop-head' && this.exceeds(0, 0)) this.dropHead('maxlen');
+    while (this.spills) this.dropHead('maxlen');
     return true;
   }
 
@@ -119,6 +119,8 @@ export class MemoryQueue implements Load {
       const subscriber = head.expiresAt >= this.time.now ? this.consumers.takeTurn() : undefined;
       if (subscriber) subscriber.deliver(this.take() as Entry);
       else if (head.expiresAt <= this.time.now) this.dropHead('expired');
+      // Unlike a quorum queue, a classic one keeps its limit when messages come back too.
+      else if (this.definition.type === 'classic' && this.spills) this.dropHead('maxlen');
       else break;
     }
     this.flowing = false;
@@ -164,6 +166,14 @@ export class MemoryQueue implements Load {
     this.cancelExpiry?.();
     for (const subscriber of this.consumers.all.splice(0)) subscriber.cancelled();
     return this.purge();
+  }
+
+  private get overflow(): unknown {
+    return this.definition.arguments['x-overflow'] ?? 'drop-head';
+  }
+
+  private get spills(): boolean {
+    return this.overflow === 'drop-head' && this.exceeds(0, 0);
   }
 
   private dropHead(reason: DeathReason): void {
