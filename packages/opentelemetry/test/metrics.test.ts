@@ -1,0 +1,176 @@
+import { afterEach, expect, it, jest } from '@jest/globals';
+import fc from 'fast-check';
+import {
+  AnonymousQueue,
+  FanoutExchange,
+  getRabbitTemplateToken,
+  Queue,
+  RabbitModule,
+  RepublishMessageRecoverer,
+  TopicExchange,
+  type RabbitModuleOptions,
+  type RabbitTemplate,
+} from 'nestjs-warren';
+import { RabbitTelemetryModule } from 'nestjs-warren/opentelemetry';
+import { RabbitTestKit } from 'nestjs-warren/testing';
+import { until } from '#servers';
+import { quickRetry, useHarness } from '../../rabbitmq/test/support/harness.js';
+import { Inbox } from '../../rabbitmq/test/support/inbox.js';
+import { useKitApps } from '../../testing/test/support/boot.js';
+import { startSdk, stopSdk } from './support/sdk.js';
+
+const harness = useHarness();
+const bootOnKit = useKitApps();
+afterEach(() => {
+  stopSdk();
+  jest.restoreAllMocks();
+});
+
+const TO = 'messaging.destination.name';
+const imports = [RabbitTelemetryModule];
+const boot = (values: unknown[] = [], options: Partial<RabbitModuleOptions> = {}) =>
+  harness.boot(values, options, { imports });
+const table = (points: any[] = [], ...columns: string[]) =>
+  points
+    .map((it) => [...columns.map((name) => it[name] ?? '-'), it.value.count ?? it.value].join(' '))
+    .sort();
+
+it('counts sends, confirms and returns', async () => {
+  const sdk = startSdk();
+  const { template } = await boot([
+    new TopicExchange('orders'),
+    new Queue('q'),
+    new Queue('full', { type: 'classic', maxLength: 0 }),
+  ]);
+  const addresses = [
+    ['', 'q'],
+    ['', 'q'],
+    ['', 'full'],
+    ['orders', 'id.1'],
+    ['orders', 'id.2'],
+    ['nope', ''],
+  ] as const;
+  await Promise.allSettled(addresses.map(([exchange, key]) => template.convertAndSend(exchange, key, 1)));
+  const metrics = await sdk.collect();
+  const sent = ['full NACKED 1', 'nope EXCHANGE_NOT_FOUND 1', 'orders UNROUTABLE 2', 'q - 2'];
+  expect(table(metrics['messaging.client.sent.messages'], TO, 'error.type')).toEqual(sent);
+  expect(table(metrics['messaging.client.operation.duration'], TO, 'error.type')).toEqual(sent);
+  expect(table(metrics['warren.confirms'], TO, 'warren.ack')).toEqual(['full false 1', 'q true 2']);
+  expect(table(metrics['warren.returns'], TO)).toEqual(['orders 2']);
+});
+
+it('measures attempts, retries, parked messages and depths', async () => {
+  const sdk = startSdk();
+  const { template, registry, events } = await boot();
+  const parked = new Inbox();
+  events.on('parked', parked.push);
+  await registry.register(
+    { id: 'charge', queues: new Queue('work'), retry: quickRetry().build() },
+    async () => {
+      await new Promise((resolve) => setTimeout(resolve, 21));
+      throw new RangeError('declined');
+    },
+  );
+  await template.convertAndSend('', 'work', 1);
+  await parked.take(1);
+  const metrics = await sdk.collect();
+  const of = (name: string) => table(metrics[name], TO, 'warren.listener.id', 'error.type');
+  expect(of('messaging.process.duration')).toEqual(['work charge RangeError 3']);
+  expect(metrics['messaging.process.duration']![0].value.min).toBeGreaterThan(0.015);
+  expect(metrics['messaging.process.duration']![0].value.min).toBeLessThan(15);
+  expect(of('warren.retries')).toEqual(['work charge RangeError 2']);
+  expect(of('warren.parked')).toEqual(['work charge RangeError 1']);
+  expect(of('messaging.client.consumed.messages')).toEqual(['work charge - 1']);
+  expect(of('warren.consumer.lag')).toEqual(['work charge - 1']);
+  expect(table(metrics['warren.queue.depth'], TO)).toEqual(['work 0', 'work.dlq 1']);
+  expect(table(metrics['warren.queue.consumers'], TO)).toEqual(['work 1', 'work.dlq 0']);
+});
+
+it('measures lag to the millisecond, or by the timestamp of another sender', async () => {
+  const sdk = startSdk();
+  const kit = new RabbitTestKit();
+  const { template, registry } = await bootOnKit(kit, [], {}, { imports });
+  await registry.register({ id: 'l', queues: new Queue('q') }, () => {});
+  const now = jest.spyOn(Date, 'now');
+  const lagOf = async (send: () => Promise<void>) => {
+    await send();
+    await kit.idle();
+    return (await sdk.collect())['warren.consumer.lag']?.[0].value.sum;
+  };
+  const times = fc.integer({ min: 1.7e12, max: 1.9e12 });
+  const property = fc.asyncProperty(times, fc.integer({ min: -2000, max: 1e7 }), async (sentAt, age) => {
+    const seconds = Math.floor(sentAt / 1000);
+    const since = (time: number) => Math.max(0, sentAt + age - time) / 1000;
+    now.mockReturnValue(sentAt);
+    const sent = template.convertAndSend('', 'q', 1);
+    now.mockReturnValue(sentAt + age);
+    expect(await lagOf(() => sent)).toBe(since(sentAt));
+    expect(await lagOf(() => kit.deliver('', 'q', 1, { timestamp: sentAt }))).toBe(since(sentAt));
+    const copied = { 'x-warren-sent-at': sentAt - 60_000 };
+    expect(await lagOf(() => kit.deliver('', 'q', 1, { timestamp: seconds, headers: copied }))).toBe(
+      since(seconds * 1000),
+    );
+  });
+  await fc.assert(property, { seed: 6, numRuns: 25 });
+  expect(await lagOf(() => kit.deliver('', 'q', 1, { timestamp: undefined }))).toBeUndefined();
+});
+
+it('bounds the number of series', async () => {
+  const sdk = startSdk();
+  const { template } = await bootOnKit(
+    new RabbitTestKit(),
+    [new AnonymousQueue(), new AnonymousQueue()],
+    {},
+    { imports },
+  );
+  await Promise.all(
+    Array.from({ length: 500 }, (_, n) => template.convertAndSend('', `user.${n}`, 1, { mandatory: false })),
+  );
+  const metrics = await sdk.collect();
+  expect(metrics['warren.confirms']).toHaveLength(201);
+  expect(table(metrics['warren.confirms'], TO)).toContain('_OTHER 300');
+  expect(table(metrics['warren.queue.depth'], TO)).toEqual(['(anonymous) 0']);
+});
+
+it('tells named connections apart', async () => {
+  const sdk = startSdk();
+  const eu = RabbitModule.forRoot({ name: 'eu', urls: harness.url });
+  const { app, registry } = await harness.boot([new Queue('home')], {}, { imports: [...imports, eu] });
+  await registry.register(
+    { id: 'l', queues: new Queue('far'), connection: 'eu', autoStartup: false },
+    () => {},
+  );
+  await app.get<RabbitTemplate>(getRabbitTemplateToken('eu')).convertAndSend('', 'far', 1);
+  const metrics = await sdk.collect();
+  expect(table(metrics['warren.queue.depth'], 'warren.connection', TO)).toEqual(['- home 0', 'eu far 1']);
+  expect(table(metrics['warren.confirms'], 'warren.connection')).toEqual(['eu 1']);
+});
+
+it('asks the broker nothing with declare: false', async () => {
+  const sdk = startSdk();
+  await (await harness.raw()).assertQueue('theirs');
+  const { admin, registry } = await boot([], { declare: false });
+  const retry = quickRetry('stateless').recoverer(new RepublishMessageRecoverer('amq.fanout')).build();
+  await registry.register({ id: 'l', queues: 'theirs', retry }, () => {});
+  const asked = jest.spyOn(admin, 'getQueueInfo');
+  expect((await sdk.collect())['warren.queue.depth']).toBeUndefined();
+  expect(asked).not.toHaveBeenCalled();
+});
+
+it('reports depths to a late SDK although no message moves, and stops with the app', async () => {
+  const { app } = await boot([new Queue('q'), new Queue('brief', { expires: 60_000 })]);
+  const sdk = startSdk();
+  expect(table(await until(async () => (await sdk.collect())['warren.queue.depth']), TO)).toEqual(['q 0']);
+  await app.close();
+  expect(await sdk.collect()).toEqual({});
+});
+
+it('collects the other metrics while a depth gets no answer, and does not ask again meanwhile', async () => {
+  const sdk = startSdk();
+  const { admin, template } = await boot([new Queue('q'), new FanoutExchange('x')]);
+  const asked = jest.spyOn(admin, 'getQueueInfo').mockReturnValue(new Promise(() => {}));
+  await template.convertAndSend('', 'q', 1);
+  const all = await Promise.all([sdk.collect(), sdk.collect()]);
+  expect(all.flatMap((it) => table(it['warren.confirms'], TO))).toEqual(['q 1']);
+  expect(asked).toHaveBeenCalledTimes(1);
+});
