@@ -19,7 +19,7 @@ export class AnonymousQueues {
 
   /** What tells a queue from all others, the same on every run. */
   keyOf(queue: string): string {
-    return this.keys.get(queue) ?? queue;
+    return this.keys.get(queue) ?? this.hide(queue);
   }
 
   /** A generated name may also be part of a listener's id, or serve as a routing key. */

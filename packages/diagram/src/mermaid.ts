@@ -12,8 +12,6 @@ const ARROWS: Record<GraphEdge['kind'], string> = { route: '-->', delivery: '==>
 const SYNTAX = new RegExp(
   [
     /[^\p{L}\p{N} .,/()=_-]/u,
-    // Letters that Mermaid uses to mark its own entities.
-    /[\uFB02]/u,
     // Emphasis, a list, a rule, an indent.
     /(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])|^[-= ]|(?<=^\d+)[.)]/u,
     // A link, and a statement that Mermaid finds even inside quotes.
@@ -24,7 +22,13 @@ const SYNTAX = new RegExp(
   'giu',
 );
 
-const escape = (text: string): string => printable(text).replace(SYNTAX, (it) => `#${it.codePointAt(0)};`);
+/** Mermaid's own marks for entities, which it finds even when they are escaped. A word joiner parts them. */
+const ENTITY_MARKS = /\uFB02(?=°)|¶(?=ß)/g;
+
+const escape = (text: string): string =>
+  printable(text)
+    .replace(ENTITY_MARKS, '$&\u2060')
+    .replace(SYNTAX, (it) => `#${it.codePointAt(0)};`);
 
 const quote = (lines: string[]): string => `"${lines.map(escape).join('<br/>')}"`;
 

@@ -1,6 +1,6 @@
 import type { Binding, ListenerDescription, Queue, TopologyDescription } from 'nestjs-warren';
 import { AnonymousQueues } from './anonymous.js';
-import type { Graph, GraphNode } from './graph.js';
+import type { Graph, GraphEdge, GraphNode } from './graph.js';
 
 /** Adds what one app has on one connection. */
 export function plot(graph: Graph, description: TopologyDescription, app: string | undefined): void {
@@ -13,11 +13,17 @@ export function plot(graph: Graph, description: TopologyDescription, app: string
       note,
     );
   };
-  const failureRoute = (from: GraphNode, label: string, exchange: string, key?: string): void => {
-    if (exchange === '' && key !== undefined) graph.edge(from, node('queue', key), 'failure', label);
+  const route = (
+    from: GraphNode,
+    kind: GraphEdge['kind'],
+    label: string,
+    exchange: string,
+    key?: string,
+  ): void => {
+    if (exchange === '' && key !== undefined) graph.edge(from, node('queue', key), kind, label);
     else {
       const to = node('exchange', exchange || '(default)');
-      graph.edge(from, to, 'failure', key === undefined ? label : `${label} as ${anonymous.hide(key)}`);
+      graph.edge(from, to, kind, key ? `${label} as ${anonymous.hide(key)}` : label);
     }
   };
 
@@ -26,12 +32,12 @@ export function plot(graph: Graph, description: TopologyDescription, app: string
     if (it.kind === 'exchange') {
       const exchange = node('exchange', it.name, it.type);
       const alternate = it.arguments['alternate-exchange'];
-      if (typeof alternate === 'string') failureRoute(exchange, 'unroutable', alternate);
+      if (typeof alternate === 'string') route(exchange, 'failure', 'unroutable', alternate);
     } else if (it.kind === 'queue') {
       const queue = node('queue', it.name, traitsOf(it));
       if (it.deadLetterExchange === undefined) continue;
       deadLettering.add(it.name);
-      failureRoute(queue, 'dead letters', it.deadLetterExchange, it.deadLetterRoutingKey);
+      route(queue, 'failure', 'dead letters', it.deadLetterExchange, it.deadLetterRoutingKey);
     } else if (it.kind === 'binding') {
       const to = node(it.destinationType, it.destination);
       graph.edge(node('exchange', it.exchange), to, 'route', anonymous.hide(conditionOf(it)));
@@ -46,11 +52,13 @@ export function plot(graph: Graph, description: TopologyDescription, app: string
       retriesOf(it),
     );
     graph.edge(node('queue', it.queue), listener, 'delivery');
+    for (const to of it.sendTo) route(listener, 'route', 'sends', to.exchange, to.routingKey);
     if (it.parkingExchange)
-      failureRoute(listener, 'parks', it.parkingExchange.exchange, it.parkingExchange.routingKey);
+      route(listener, 'failure', 'parks', it.parkingExchange.exchange, it.parkingExchange.routingKey);
     else if (it.parkingQueue !== undefined)
-      failureRoute(
+      route(
         listener,
+        'failure',
         deadLettering.has(it.queue) ? 'parks if unroutable' : 'parks',
         '',
         it.parkingQueue,
