@@ -79,7 +79,7 @@ export class DeadLetterService {
     return { queue, purged };
   }
 
-  private sweep(queue: string, options: ReadOptions, visitor: Visitor): Promise<void> {
+  private sweep(queue: string, options: ChangeOptions, visitor: Visitor): Promise<void> {
     return sweep(this.admin, this.template, queue, options, visitor);
   }
 }

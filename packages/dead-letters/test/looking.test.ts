@@ -107,7 +107,16 @@ describe('looking at a dead-letter queue', () => {
       await fill(h, 'dlq', 1);
       const { service } = await bootService(h, [], options());
 
-      await expect(service.list('dlq')).rejects.toThrow(/after 5 redeliveries.*dead-letter-routing-key/);
+      await expect(service.list('dlq')).rejects.toThrow(/limit of 5.*dead-letter-routing-key/);
+    });
+
+    it('does not look at a limited queue that is too full for a copy, but replays it', async () => {
+      await foreign({ ...QUORUM, 'x-delivery-limit': 0, 'x-max-length': 40, 'x-overflow': 'reject-publish' });
+      await fill(h, 'dlq', 40);
+      const { service } = await bootService(h, [new Queue('work')], options());
+
+      await expect(service.list('dlq')).rejects.toThrow('too near its max-length');
+      expect((await service.replay('dlq')).replayed).toBe(40);
     });
   });
 

@@ -80,6 +80,10 @@ export class FederationUpstream extends ManagedValue {
     const broken = links.find(({ status }) => status !== 'running');
     if (!broken) return undefined;
     const state = describeState(broken.status, broken.error);
-    return `the link of ${broken.type} "${printable(broken[broken.type] ?? '')}" has the state ${state}. ${CHECK_THE_FAR_SIDE}`;
+    // The link's own helper exchange has a type that the plugin provides.
+    const remedy = /no exchange 'federation: |x-federation-upstream/.test(state)
+      ? 'Run on the far broker too: rabbitmq-plugins enable rabbitmq_federation'
+      : CHECK_THE_FAR_SIDE;
+    return `the link of ${broken.type} "${printable(broken[broken.type] ?? '')}" has the state ${state}. ${remedy}`;
   }
 }

@@ -1,11 +1,15 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import { ManagedDeclarable, type Declarable, type ManagementAccess } from 'nestjs-warren';
+import { ManagedDeclarable, messageOf, type Declarable, type ManagementAccess } from 'nestjs-warren';
 import { ManagementApi, type Path } from '../../management/src/management-api.js';
+
+type Body = Record<string, unknown>;
 
 /** Where a definition is kept on the broker, and what is put there. */
 export interface Resource {
   path: Path;
-  body: Record<string, unknown>;
+  body: Body;
+  /** For an old broker, whose refusal of `body` matches `when`. */
+  fallback?: { when: RegExp; body: Body };
 }
 
 const FINGERPRINT_KEY = randomBytes(32);
@@ -38,12 +42,18 @@ export abstract class ManagedValue extends ManagedDeclarable {
       tag: 'policymaker',
       remedy: missingPlugin,
     });
-    const { path, body } = this.#resourceIn(management.vhost);
-    const wanted = JSON.parse(JSON.stringify(body)) as Resource['body'];
-    const current = await api.get<Resource['body']>(path);
+    const { path, body, fallback } = this.#resourceIn(management.vhost);
+    const current = await api.get<Body>(path);
+    const stands = (wanted?: Body): boolean =>
+      !!current && !!wanted && Object.keys(wanted).every((key) => sameJson(current[key], wanted[key]));
     // Putting even an equal definition would restart a running link.
-    const same = current && Object.keys(wanted).every((key) => sameJson(current[key], wanted[key]));
-    if (!same) await api.put(path, wanted);
+    if (stands(body) || stands(fallback?.body)) return;
+    try {
+      await api.put(path, body);
+    } catch (error) {
+      if (!fallback?.when.test(messageOf(error))) throw error;
+      await api.put(path, fallback.body);
+    }
   }
 }
 

@@ -62,7 +62,7 @@ interface ListedShovel {
 export class Shovel extends ManagedValue {
   constructor(name: string, options: ShovelOptions) {
     const { source, destination, ...link } = parseOptions('shovel', name, schema, options);
-    const valueIn = (vhost: string): object => ({
+    const valueIn = (vhost: string, argumentsOf: (queue: string | Queue) => object): object => ({
       'src-protocol': 'amqp091',
       'src-uri': source.uri ?? [localUri(vhost)],
       'src-queue': nameOf(source.queue),
@@ -80,7 +80,15 @@ export class Shovel extends ManagedValue {
     super(
       'shovel',
       name,
-      (vhost) => ({ path: ['parameters', 'shovel', vhost, name], body: { value: valueIn(vhost) } }),
+      (vhost) => ({
+        path: ['parameters', 'shovel', vhost, name],
+        body: { value: valueIn(vhost, allArguments) },
+        // RabbitMQ 3 lets a shovel name none of the arguments that only quorum queues have.
+        fallback: {
+          when: /Unrecognised terms .* in (src|dest)-queue-args/,
+          body: { value: valueIn(vhost, typeAlone) },
+        },
+      }),
       [source, destination].flatMap((end: typeof destination) =>
         end.uri ? [] : valuesAmong(end.queue, end.exchange),
       ),
@@ -101,6 +109,10 @@ export class Shovel extends ManagedValue {
 }
 
 /** The shovel creates a queue that is missing. Left to itself it would make one that the queue's owner cannot declare. */
-function argumentsOf(queue: string | Queue): Queue['arguments'] {
+function allArguments(queue: string | Queue): Queue['arguments'] {
   return (typeof queue === 'string' ? new Queue(queue) : queue).arguments;
+}
+
+function typeAlone(queue: string | Queue): Queue['arguments'] {
+  return { 'x-queue-type': allArguments(queue)['x-queue-type'] };
 }

@@ -27,9 +27,9 @@ function normalize(text: string): string | undefined {
   // An unescaped / or ? ends the authority early, and part of the password would be taken for the host.
   if (!url.username && `${url.pathname}${url.search}`.includes('@')) return undefined;
   const user = url.username && `${reencode(url.username)}:${reencode(url.password)}@`;
-  // To the broker a lone slash is the vhost with the empty name, not the default one.
-  const vhost = url.pathname.length > 1 ? `/${reencode(url.pathname.slice(1))}` : '';
-  return `${url.protocol}//${user}${url.host}${vhost}${url.search}`;
+  // Left out, the broker would take the vhost to be the link's own, or the one with the empty name.
+  const vhost = reencode(url.pathname.slice(1) || '/');
+  return `${url.protocol}//${user}${url.host}/${vhost}${url.search}`;
 }
 
 /** A direct connection inside the broker, which needs no password. */

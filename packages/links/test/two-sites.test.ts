@@ -6,11 +6,11 @@ import { startBroker, startProxy, until, type Broker } from '#servers';
 import { addUser, managementUrl } from '../../dead-letters/test/support.js';
 import { useHarness, type App } from '../../rabbitmq/test/support/harness.js';
 
-// The near site is the shared broker. The far one has no link plugin, and needs none.
+// The near site is the shared broker.
 const h = useHarness();
 let far: Broker;
 beforeAll(async () => {
-  far = await startBroker();
+  far = await startBroker({ plugins: ['rabbitmq_federation'] });
 }, 180_000);
 afterAll(() => far?.stop());
 
@@ -112,7 +112,10 @@ describe('links between two brokers', () => {
     ]);
     await linksBecome(here, 'up');
 
-    await send(await h.boot([new Queue('out')], { urls: uri }), '', 'out', 0, 3);
+    const { rabbitmq_version: version } = await far.management.get<any>('overview');
+    const owners = version.startsWith('3.') ? [] : [new Queue('out')];
+    expect(await far.management.get(`queues/${h.vhost.name}/out`)).toMatchObject({ type: 'quorum' });
+    await send(await h.boot(owners, { urls: uri }), '', 'out', 0, 3);
 
     await until(() => seen.size === 3);
   });
@@ -181,7 +184,9 @@ describe('declaring a link', () => {
     );
 
   it('names the plugin that is missing', async () => {
-    const options = { urls: await farVhost(), management: far.managementUrl };
+    const bare = await startBroker();
+    h.defer(() => bare.stop());
+    const options = { urls: bare.urls, management: bare.managementUrl };
     const named = new Policy('p', { pattern: '.', applyTo: 'exchanges', federationUpstream: 'far' });
     for (const [value, plugin] of [
       [shovel(), 'shovel'],
@@ -194,7 +199,18 @@ describe('declaring a link', () => {
     }
     const { admin } = await h.boot([], options);
     await expect(shovel().inspect(admin.management!)).rejects.toThrow('enable rabbitmq_shovel_management');
-  });
+
+    // On RabbitMQ 3.10 the far side needs none.
+    const { rabbitmq_version: version } = await bare.management.get<any>('overview');
+    await admin.declare(new TopicExchange('orders'));
+    const upstream = new FederationUpstream('far', { uri: bare.urls });
+    const { health } = await bootNear([new TopicExchange('orders'), federate(upstream)]);
+    const remedy = [expect.stringContaining('far broker too: rabbitmq-plugins enable rabbitmq_federation')];
+    await until(async () => {
+      expect((await health.report()).problems).toEqual(version.startsWith('3.10.') ? [] : remedy);
+      return true;
+    });
+  }, 180_000);
 
   it('names the tag that the user lacks', async () => {
     const { urls, management, password } = await addUser(h, {}, 'management');

@@ -49,7 +49,7 @@ describe('link values', () => {
     fc.assert(
       fc.property(text, text, (password, vhost) => {
         const given = `amqp://me:${encodeURIComponent(password)}@far.example/${encodeURIComponent(vhost)}`;
-        expect(uris.parse(` ${given}, amqp://other.example/\n`)).toEqual([given, 'amqp://other.example']);
+        expect(uris.parse(` ${given}, amqp://other.example/\n`)).toEqual([given, 'amqp://other.example/%2F']);
         const bytes = [...Buffer.from(given)].join(',');
         expect(brokerWords(`bad <<"${given}">>\n [${bytes}]`)).toBe('bad <<"<uri>">> [<bytes>]');
       }),

@@ -38,7 +38,9 @@ export class ManagementApi {
   /** Nothing if there is no such thing. */
   async get<T>(path: Path, query: Record<string, string> = {}): Promise<T | undefined> {
     const answer = await this.request('GET', path, query);
-    if (answer.status === 404) return undefined;
+    // A path that no plugin serves gets a bare refusal, whose status depends on the version.
+    const unserved = answer.body === undefined && [400, 405, 406].includes(answer.status);
+    if (answer.status === 404 || unserved) return undefined;
     if (answer.status !== 200 || answer.body === undefined) throw this.refusal(answer);
     return answer.body as T;
   }

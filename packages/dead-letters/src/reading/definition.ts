@@ -6,6 +6,7 @@ import { ManagementApi } from '../../../management/src/management-api.js';
 export interface QueueDefinition {
   type: string;
   auto_delete?: boolean;
+  message_bytes?: number;
   arguments: Record<string, unknown>;
   /** Missing where only AMQP could be asked, and for the first seconds of a queue. */
   effective_policy_definition?: Record<string, unknown>;

@@ -13,6 +13,15 @@ export interface Precautions {
   poll: boolean;
 }
 
+interface Circumstances {
+  brokerMajor: number;
+  depth: number;
+  /** Whether the operation means to leave messages that it has read. */
+  putsBack: boolean;
+}
+
+/** A quorum queue that has been full refuses sends until it is down to this share. */
+const ROOMY = 0.8;
 const DEFAULT_LIMIT_SINCE_4 = 20;
 const OUT_OF_REACH = 1_000_000;
 /** Without the management API a policy cannot be seen. It is taken to allow this many returns. */
@@ -21,7 +30,7 @@ const LIMIT_OF_UNSEEN_POLICY = 3;
 export function precautionsFor(
   name: string,
   queue: QueueDefinition | undefined,
-  brokerMajor: number,
+  { brokerMajor, depth, putsBack }: Circumstances,
 ): Precautions {
   if (!queue) return { returnsAllowed: 0, mustBeAbleToSend: true, returnsTo: 'end', poll: true };
   if (queue.type === 'stream') throw refusal(name, 'is a stream, from which no message can be removed.');
@@ -36,24 +45,36 @@ export function precautionsFor(
 
   const limit = deliveryLimit(settingsOf(queue, 'delivery-limit').map(Number), brokerMajor);
   const limited = limit < OUT_OF_REACH;
-  // A copy has the queue's name for its routing key, and would be dead-lettered to nowhere.
-  const needsItsKey =
-    settingsOf(queue, 'dead-letter-exchange').length > 0 &&
-    settingsOf(queue, 'dead-letter-routing-key').length === 0;
-  if (limited && needsItsKey) {
+  const obstacle = obstacleToCopies(queue, depth);
+  if (limited && obstacle && putsBack) {
     throw refusal(
       name,
-      `dead-letters a message after ${limit} redeliveries, and reading it would count as one. ` +
-        'Give it a dead-letter-routing-key, or a delivery-limit of 2147483647, by a policy.',
+      `was not read: looking counts against its delivery limit of ${limit}, and ${obstacle}. ` +
+        'Replay it with no filter, or change that or the delivery-limit by a policy.',
     );
   }
-  const certain = queue.effective_policy_definition !== undefined || needsItsKey;
+  const certain = queue.effective_policy_definition !== undefined || obstacle !== undefined;
   return {
     returnsAllowed: certain ? limit : Math.min(limit, LIMIT_OF_UNSEEN_POLICY),
     mustBeAbleToSend: limited,
     returnsTo: limit === Infinity ? 'end' : 'returned',
     poll: false,
   };
+}
+
+function obstacleToCopies(queue: QueueDefinition, depth: number): string | undefined {
+  const has = (name: string): boolean => settingsOf(queue, name).length > 0;
+  const nears = (name: string, size: number): boolean =>
+    settingsOf(queue, name).some((most) => size >= Number(most) * ROOMY);
+  // A copy has the queue's name for its routing key, and would be dead-lettered to nowhere.
+  if (has('dead-letter-exchange') && !has('dead-letter-routing-key')) {
+    return 'a copy cannot stand in for a message, since it has no dead-letter-routing-key';
+  }
+  const full = nears('max-length', depth) || nears('max-length-bytes', queue.message_bytes ?? Infinity);
+  if (full && settingsOf(queue, 'overflow').includes('reject-publish')) {
+    return 'it may be too near its max-length to accept a copy';
+  }
+  return undefined;
 }
 
 function deliveryLimit(stated: number[], brokerMajor: number): number {

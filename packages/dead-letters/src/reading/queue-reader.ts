@@ -2,6 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Channel, Message as Delivery, Replies } from 'amqplib';
 import { RabbitError, type ReceivedMessage } from 'nestjs-warren';
 
+// A quorum queue on RabbitMQ 3 shuffles a longer run, and any merges the runs that pile up before it.
+const LONGEST_RUN = 32;
+const RUNS_AT_ONCE = 16;
 const IDLE_CHECK = 200;
 const STANDBY_TIMEOUT = 3000;
 const STALL_TIMEOUT = 30_000;
@@ -21,7 +24,7 @@ const tagged = (deliveryTag: number): Delivery => ({ fields: { deliveryTag } }) 
  * and costs no memory here. Each page has a consumer of its own: one consumer could hold only 65,535.
  */
 export class QueueReader {
-  /** For each page that has any: the last message that is held, and how many are. */
+  /** The messages that are held, in runs that one nack puts back. */
   private readonly held: { lastTag: number; count: number }[] = [];
   /** The messages of the latest page that are not settled. */
   private open: number[] = [];
@@ -53,7 +56,10 @@ export class QueueReader {
   settle(removed: ReadonlySet<number>): void {
     const page = this.open.splice(0);
     const kept = page.filter((tag) => !removed.has(tag));
-    if (kept.length > 0) this.held.push({ lastTag: kept.at(-1) as number, count: kept.length });
+    while (kept.length > 0) {
+      const run = kept.splice(0, LONGEST_RUN);
+      this.held.push({ lastTag: run.at(-1) as number, count: run.length });
+    }
     // One ack for many covers every lower tag, so it will do only while nothing is held.
     if (this.holding) for (const tag of removed) this.channel.ack(tagged(tag));
     else if (page.length > 0) this.channel.ack(tagged(page.at(-1) as number), true);
@@ -63,10 +69,13 @@ export class QueueReader {
   async putBack(): Promise<void> {
     this.settle(new Set());
     let inStep = true;
-    // Page by page: the broker would return the messages of several consumers in any order.
-    for (const { lastTag, count } of this.held.splice(0)) {
-      const expected = (await this.channel.checkQueue(this.queue)).messageCount + count;
-      this.channel.nack(tagged(lastTag), true, true);
+    // The first run goes alone, since it may have to wait behind acks.
+    for (let runs = 1; this.holding; runs = RUNS_AT_ONCE) {
+      let expected = (await this.channel.checkQueue(this.queue)).messageCount;
+      for (const { lastTag, count } of this.held.splice(0, runs)) {
+        this.channel.nack(tagged(lastTag), true, true);
+        expected += count;
+      }
       inStep &&= await this.comesTo(({ messageCount }) => messageCount >= expected);
     }
     // A quorum queue counts a cancelled consumer until it has dealt with all of its acks.

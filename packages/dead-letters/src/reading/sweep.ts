@@ -11,7 +11,7 @@ import {
 import { AS_IT_IS, renewedCopy } from '../copies.js';
 import { readDeadLetter, type DeadLetter } from '../dead-letter.js';
 import { existingQueue } from '../existing-queue.js';
-import { matches, type ReadOptions } from '../selection.js';
+import { hasFilter, matches, type ChangeOptions, type ReadOptions } from '../selection.js';
 import { findDefinition } from './definition.js';
 import { precautionsFor, type Precautions } from './precautions.js';
 import { QueueReader } from './queue-reader.js';
@@ -40,14 +40,18 @@ export async function sweep(
   admin: RabbitAdmin,
   template: RabbitTemplate,
   queue: string,
-  options: ReadOptions,
+  options: ChangeOptions,
   visitor: Visitor,
 ): Promise<void> {
   const { messageCount: total, consumerCount } = await existingQueue(admin, queue);
   if (total === 0) return;
   const definition = await findDefinition(admin, queue);
   await admin.withChannel(async (channel) => {
-    const precautions = precautionsFor(queue, definition, majorVersion(channel));
+    const precautions = precautionsFor(queue, definition, {
+      brokerMajor: majorVersion(channel),
+      depth: total,
+      putsBack: !visitor.removes || !!options.dryRun || hasFilter(options),
+    });
     if (precautions.mustBeAbleToSend) await assertAbleToSend(template, queue);
     const reader = new QueueReader(channel, queue, precautions.poll, consumerCount);
     let lost: Error | undefined;
