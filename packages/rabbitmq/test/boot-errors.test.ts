@@ -167,6 +167,7 @@ describe('the options of the module', () => {
     ['amqp://user:s3cret@localhost:port', 'cannot be parsed'],
     ['amqp://user:s3cret/x@localhost', 'percent-encode'],
     ['amqp://user:123/s3cret@localhost', 'percent-encode'],
+    ['amqp://user:p@s3cret/word@localhost', 'percent-encode'],
     ['amqp://user:123#s3cret@localhost', 'percent-encode'],
     ['user:s3cret@localhost', 'does not start with amqp://'],
     ['http://user:s3cret@localhost', 'does not start with amqp://'],

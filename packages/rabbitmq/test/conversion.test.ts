@@ -173,9 +173,10 @@ it.each([
 ])('validates with a %s schema, and hands over its output', async (_, schema) => {
   const { template, inbox } = await listen({ schema });
 
-  await template.convertAndSendAll('', 'work', [{ amount: -1 }, { amount: 1 }]);
+  await template.convertAndSendAll('', 'work', [{ amount: -4242 }, { amount: 1 }]);
 
   expect(await parkedError()).toContain('does not fit its schema: amount:');
+  expect(await h.logs.first((line) => line.includes('parked'))).not.toContain('-4242');
   expect(await inbox.take(1)).toEqual([{ amount: 1, currency: 'EUR' }]);
 });
 

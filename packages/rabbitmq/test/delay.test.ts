@@ -105,3 +105,13 @@ it.each([-1, 30 * DAY + 1, NaN, 'soon'])('refuses the delay %s', async (delay) =
     'delay must be',
   );
 });
+
+it('is moved on by an app that was running before the first delayed send, when the sender has gone', async () => {
+  await h.boot([route]);
+  const sender = await h.boot();
+
+  await sender.template.convertAndSend('orders', 'order.due', 'body', { delay: 1500 });
+  await sender.app.close();
+
+  expect((await h.take('work')).content.toString()).toBe('body');
+});

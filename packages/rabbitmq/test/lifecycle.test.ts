@@ -346,3 +346,42 @@ it('takes its options from a class, and refuses a second module of the same name
     'imported twice',
   );
 });
+
+it('does not report a fault that has passed when a running listener is started again', async () => {
+  @Injectable()
+  class Listener {
+    @RabbitListener({ id: 'work', queues: 'late' })
+    handle() {}
+  }
+  const { registry, admin } = await h.boot([Listener], { startup: 'background' });
+  await until(() => registry.get('work')!.reason?.includes("no queue 'late'"));
+  await admin.declareQueue(new Queue('late'));
+  await until(() => registry.get('work')!.state === 'consuming');
+
+  await registry.start('work');
+
+  expect(registry.get('work')!.state).toBe('consuming');
+});
+
+it('waits at shutdown for a handler that has lost its channel', async () => {
+  const steps = new Inbox();
+  const hold = gate();
+  const proxy = await proxyFor(h);
+  const { app, template, registry } = await h.boot([], { urls: proxy.url });
+  await registry.register({ id: 'work', queues: work }, async (_, { redelivered }: MessageContext) => {
+    steps.push('start');
+    if (!redelivered) await hold.opened.then(() => steps.push('end'));
+  });
+  await template.convertAndSend('', 'work', 1);
+  await steps.take(1);
+  proxy.cut();
+  await steps.take(2);
+
+  const closed = app.close().then(() => steps.push('closed'));
+  await until(async () => (await (await h.raw()).checkQueue('work')).consumerCount === 0);
+  await h.publish('', 'work.dlq', 'a round trip to disk');
+  hold.open();
+  await closed;
+
+  expect(steps.items).toEqual(['start', 'start', 'end', 'closed']);
+});

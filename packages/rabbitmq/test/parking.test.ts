@@ -1,12 +1,14 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import {
+  AnonymousQueue,
   BindingBuilder,
   DirectExchange,
   FanoutExchange,
   Queue,
   QueueBuilder,
   RabbitListener,
+  RejectAndDontRequeueError,
   RejectAndDontRequeueRecoverer,
   RepublishMessageRecoverer,
   type Message,
@@ -106,6 +108,11 @@ it.each([
     new Queue('work', { deadLetterExchange: loop }),
     [BindingBuilder.bind('work').to(loop)],
   ],
+  [
+    'leads to a full queue',
+    new Queue('work', { deadLetterExchange: loop }),
+    [BindingBuilder.bind(new Queue('full', { type: 'classic', maxLength: 0 })).to(loop)],
+  ],
   ['is the default one, with no key', new Queue('work', { deadLetterExchange: '' }), []],
   [
     'leads back through a waiting queue',
@@ -187,6 +194,11 @@ describe('a recoverer', () => {
 
   it.each([
     ['that throws is replaced by the default', { recover: fail }, 'work.dlq'],
+    [
+      'cannot discard a message by throwing a rejection',
+      { recover: () => Promise.reject(new RejectAndDontRequeueError()) },
+      'work.dlq',
+    ],
     [
       'may name an exchange and a key',
       new RepublishMessageRecoverer('orders.dlx', 'payment.failed'),
@@ -277,4 +289,17 @@ describe('retrying and parking survive', () => {
 
     expect(await h.logs.first((line) => line.startsWith('warn'))).toMatch(/a\\u000a\\u001b\[2Jb$/);
   });
+});
+
+it("parks a temporary queue's messages under the listener's id, which is the same at every start", async () => {
+  const anonymous = new AnonymousQueue();
+  const { template, registry } = await h.boot();
+  await registry.register(
+    { id: 'cache', queues: [anonymous, new Queue('other')], retry: quickRetry().build() },
+    fail,
+  );
+
+  await template.convertAndSend('', anonymous.name, 'body');
+
+  expect((await h.take('cache.dlq')).properties.headers!['retry-count']).toBe(3);
 });

@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { describe, expect, it } from '@jest/globals';
 import { BindingBuilder, FanoutExchange, HeadersExchange, Queue } from 'nestjs-warren';
 import { until } from '#servers';
@@ -243,4 +244,19 @@ it('convertAndSendAll sends what it can, and lists the fate of each payload', as
     'm:2',
   ]);
   await expect(template.convertAndSendAll('', 'work', 'text')).rejects.toThrow('a list of payloads');
+});
+
+it('gives up any number of sends through one signal, with one listener on it', async () => {
+  const { template } = await h.boot([work]);
+  const controller = new AbortController();
+
+  const codes = numbers(500).map((n) =>
+    codeOf(template.convertAndSend('', 'work', n, { signal: controller.signal })),
+  );
+  expect(getEventListeners(controller.signal, 'abort')).toHaveLength(1);
+  controller.abort();
+
+  expect(new Set(await Promise.all(codes))).toEqual(new Set(['ABORTED']));
+  await template.convertAndSend('', 'work', 'last');
+  expect(await h.depth('work')).toBe(1);
 });

@@ -38,3 +38,17 @@ it('parks a message whose call never ends, without a retry, and goes on', async 
   );
   expect(calls).toBe(1);
 });
+
+it('does not halve a batch beside its call that never ends', async () => {
+  let calls = 0;
+  const { template, registry } = await h.boot();
+  await registry.register(
+    { ...options, batch: { size: 2, timeout: 60_000 } },
+    () => new Promise(() => calls++),
+  );
+
+  await template.convertAndSendAll('', 'work', [1, 2]);
+
+  await Promise.all([h.take('work.dlq'), h.take('work.dlq')]);
+  expect(calls).toBe(1);
+});

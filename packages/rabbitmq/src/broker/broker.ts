@@ -9,10 +9,11 @@ import type { Instrumentation } from '../monitoring/instrumentation.js';
 import { Outbox } from '../publishing/outbox.js';
 import { Publisher, type Outlet } from '../publishing/publisher.js';
 import type { SuspectLock } from '../retry/suspect-lock.js';
+import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
 import { invalidOptions, RabbitError } from '../support/errors.js';
 import { Log } from '../support/log.js';
-import { endsWithin, sharedAbortController, type Clock } from '../support/time.js';
+import { endsWithin, type Clock } from '../support/time.js';
 import type { ManagementAccess } from '../topology/declarable.js';
 import { describe, Topology } from '../topology/topology.js';
 import { managementAccess } from './management-access.js';
@@ -44,6 +45,7 @@ export class Broker implements Outlet {
   canPublish = false;
   private readonly keeper: TopologyKeeper;
   private readonly publishers: Publisher[] = [];
+  private readonly chores = new Set<Promise<unknown>>();
   private readonly closer = sharedAbortController();
   readonly closing: AbortSignal = this.closer.signal;
 
@@ -143,9 +145,17 @@ export class Broker implements Outlet {
     return this.keeper.ready ? undefined : (this.keeper.failure?.message ?? 'the topology is being declared');
   }
 
+  /** Keeps the connections open for `chore`, which must end soon and must not reject. */
+  async finishBeforeClose(chore: Promise<unknown>): Promise<void> {
+    this.chores.add(chore);
+    await chore;
+    this.chores.delete(chore);
+  }
+
   /** Gives unconfirmed sends `timeout` to be confirmed, and then closes whatever the broker does. */
   async close(timeout: number): Promise<void> {
-    await endsWithin(timeout, Promise.all(this.publishers.map((publisher) => publisher.whenIdle())));
+    const confirmed = Promise.all(this.publishers.map((publisher) => publisher.whenIdle()));
+    await Promise.all([endsWithin(timeout, confirmed), ...this.chores]);
     this.closer.abort();
     for (const publisher of this.publishers) publisher.close();
     await Promise.all([this.publishing.close(), this.consuming.close()]);

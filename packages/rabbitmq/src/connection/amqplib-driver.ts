@@ -73,6 +73,8 @@ class ManagedConnection implements DriverConnection {
     if (!live) throw new Error('The connection is down');
     await live.reusable;
     const raw = await (mode === 'confirm' ? live.model.createConfirmChannel() : live.model.createChannel());
+    // The reply and the connection's close can come in one read, and the channel's own event has then passed.
+    if (this.live !== live) throw new Error('The connection is down');
     // amqplib frees a refused channel's number while its frames are still queued. A new channel's
     // open could overtake them, which the broker answers by closing the connection.
     raw.on('error', () => (live.reusable = live.socket.flushed().catch(ignore)));

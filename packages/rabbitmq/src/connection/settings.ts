@@ -54,8 +54,10 @@ function parseUrl(text: string, which: string): BrokerAddress {
   if (!/^amqps?:\/\//i.test(text)) throw refuse('does not start with amqp:// or amqps://');
   const url = URL.parse(text);
   // An unescaped / ? or # ends the authority early, and part of the password would be taken for the host.
-  if (!url || url.hash || (`${url.pathname}${url.search}`.includes('@') && !url.username)) {
-    throw refuse('cannot be parsed: check its host and port, and percent-encode / ? and # in the password');
+  if (!url || url.hash || `${url.pathname}${url.search}`.includes('@')) {
+    throw refuse(
+      'cannot be parsed: check its host and port, and percent-encode / ? # and @ in the password and the vhost',
+    );
   }
   if (!url.hostname || url.hostname.includes(','))
     throw refuse('must name one host; give each node a whole URL');

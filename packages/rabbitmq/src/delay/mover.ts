@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import type { Broker } from '../broker/broker.js';
 import type { Delivery } from '../delivery/delivery.js';
 import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../delivery/step.js';
@@ -17,6 +18,7 @@ const LISTENER = {
   afterReceivePostProcessors: [],
   retry: RetryInterceptorBuilder.stateful().maxAttempts(20).backOffOptions(1000, 4, 60_000).build(),
 };
+const HOUR = 3_600_000;
 const NO_LAYERS = { listenerDefaults: {}, containerFactories: {}, listenerOverrides: {} };
 
 /** The listener that moves delayed messages to their next wait, and at last to their address. */
@@ -27,14 +29,18 @@ export class DelayMover {
     private readonly broker: Broker,
     private readonly containers: Containers,
   ) {
-    // Messages that were delayed before a restart must arrive even if this process never delays one.
-    let wasReady = false;
-    broker.changes.watch(() => {
-      if (broker.canConsume && !wasReady && !this.running && broker.options.declare) {
-        broker.declarer.queueInfo(DUE_QUEUE.name).then((info) => info && this.ensureRunning(), ignore);
-      }
-      wasReady = broker.canConsume;
-    });
+    if (broker.options.declare) void this.lookForWork();
+  }
+
+  /** What another process delayed, or this one before a restart, must arrive even if this one delays nothing. */
+  private async lookForWork(): Promise<void> {
+    const { broker } = this;
+    // Ever more seldom, because the broker logs each check for a queue that does not exist.
+    for (let pause = 5000; !this.running && !broker.closing.aborted; pause = Math.min(4 * pause, HOUR)) {
+      await broker.changes.until(() => broker.canConsume, broker.closing);
+      if (await broker.declarer.queueInfo(DUE_QUEUE.name).catch(ignore)) this.ensureRunning();
+      await setTimeout(pause, undefined, { signal: broker.closing, ref: false }).catch(ignore);
+    }
   }
 
   ensureRunning(): void {

@@ -1,9 +1,9 @@
 import type { Delivery } from '../delivery/delivery.js';
+import { keepTrying } from '../delivery/keep-trying.js';
 import { readKey, type KeyFunction } from '../delivery/key.js';
 import type { Reporter } from '../delivery/reporter.js';
 import { failed, failedForGood, RETURNED, type Handle, type Outcome, type Step } from '../delivery/step.js';
 import { invalidMessage, messageOf } from '../support/errors.js';
-import { backoff, systemClock } from '../support/time.js';
 import { readResult, scopedKey, writeResult } from './record.js';
 import type { IdempotencyClaim, IdempotencyStore } from './store.js';
 
@@ -63,21 +63,13 @@ export function deduplicate(store: IdempotencyStore, options: IdempotencyOptions
     }
   }
 
-  return (next) => async (delivery) => {
+  return (next) => (delivery) => {
     let claim: IdempotencyClaim;
     try {
       claim = claimOf(delivery);
     } catch (error) {
       return failedForGood(error);
     }
-    for (let asked = 0; ; asked++) {
-      const outcome = await ask(next, delivery, claim);
-      if (outcome) return outcome;
-      // Most originals end within milliseconds, so the first waits are short.
-      await systemClock.sleep(backoff(asked - 3), delivery.source.stopping);
-      if (delivery.source.accepting) continue;
-      reporter.movedOn(delivery);
-      return RETURNED;
-    }
+    return keepTrying(delivery, reporter, () => ask(next, delivery, claim));
   };
 }

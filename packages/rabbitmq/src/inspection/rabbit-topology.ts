@@ -9,6 +9,8 @@ import type { Declarable } from '../topology/declarable.js';
 export interface ListenerDescription {
   id: string;
   queue: string;
+  /** The `@SendTo` addresses of its handlers. */
+  sendTo: readonly { exchange: string; routingKey: string }[];
   /** Its waits in `<queue>.retry.<ms>`. Empty if it retries in the process. */
   retryWaits: number[];
   /** The exchange and key that its recoverer names, if it does. */
@@ -51,6 +53,7 @@ function describeListener({ plan, parking }: ListenerContainer): ListenerDescrip
   return {
     id: plan.id,
     queue: plan.queue,
+    sendTo: plan.endpoint.destinations ?? [],
     retryWaits: plan.retry.mode === 'stateful' ? distinctWaits(plan.retry, Infinity) : [],
     parkingExchange: typeof exchange === 'string' ? { exchange, routingKey } : undefined,
     parkingQueue: parking.hasDeadLetterRoute ? undefined : parking.fallback.queue.name,

@@ -3,17 +3,18 @@ import { Delivery, type DeliverySource } from '../delivery/delivery.js';
 import type { Handle, Outcome } from '../delivery/step.js';
 import type { MessageConverter } from '../message/converter.js';
 import type { ReceivedMessage } from '../message/message.js';
+import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
 import { RabbitError } from '../support/errors.js';
 import { deferred, ignore, isThenable } from '../support/maybe-promise.js';
-import { endsWithin, sharedAbortController } from '../support/time.js';
+import { endsWithin } from '../support/time.js';
 import { Acknowledger } from './acknowledger.js';
 import type { ListenerPlan } from './plan.js';
 
 const CLOSE_TIMEOUT = 2000;
 export const CANCELLED = 'the broker cancelled its consumer';
 
-/** One consumer on one channel. This is the only place that settles deliveries, and only on that channel. */
+/** One consumer on one channel. Only this settles a listener's deliveries, and only on that channel. */
 export class Consumer implements DeliverySource {
   accepting = true;
   private readonly stop = sharedAbortController();

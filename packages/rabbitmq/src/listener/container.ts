@@ -5,7 +5,7 @@ import { Reporter } from '../delivery/reporter.js';
 import { returnRoute } from '../retry/helper-queues.js';
 import { Parking } from '../retry/parking.js';
 import { messageOf } from '../support/errors.js';
-import { deferred, type Deferred } from '../support/maybe-promise.js';
+import { deferred, ignore, type Deferred } from '../support/maybe-promise.js';
 import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js';
 import { CANCELLED, Consumer } from './consumer.js';
 import { composePipeline } from './pipeline.js';
@@ -15,12 +15,18 @@ const STANDBY_INTERVAL = 500;
 // A cancel comes before the deletion that caused it is over. Consuming the dying queue would close the connection.
 const DELETION_TIME = 200;
 
+interface Run {
+  stop: AbortController;
+  started: Deferred<void>;
+}
+
 /** Keeps one listener consuming from start to stop. Starting and recovering are one routine. */
 export class ListenerContainer {
   readonly reporter: Reporter;
   readonly parking: Parking;
-  private run?: { stop: AbortController; started: Deferred<void> };
-  private consumer?: Consumer;
+  private run?: Run;
+  /** The current consumer, and lost ones whose handlers are still running. */
+  private readonly consumers = new Set<Consumer>();
   private stopped: Promise<void> = Promise.resolve();
   /** Whether the queue may have gone since the connection's topology was declared. */
   private mayBeDeleted = false;
@@ -41,20 +47,22 @@ export class ListenerContainer {
     if (!this.run) {
       const run = (this.run = { stop: new AbortController(), started: deferred() });
       this.reporter.become('starting');
-      void this.stopped.then(() => this.keepConsuming(run.stop.signal, run.started));
+      void this.stopped.then(() => this.keepConsuming(run));
     }
     return this.run.started.promise;
   }
 
   stop(): Promise<void> {
     const timeout = this.broker.options.shutdownTimeout;
-    const { run, consumer } = this;
+    const { run } = this;
     if (!run) return this.stopped;
     this.run = undefined;
     run.stop.abort();
     run.started.resolve();
     this.stopped = this.stopped.then(async () => {
-      if (consumer && !(await consumer.drain(timeout))) {
+      const finished = await Promise.all(Array.from(this.consumers, (consumer) => consumer.drain(timeout)));
+      this.consumers.clear();
+      if (finished.includes(false)) {
         this.reporter.say(
           'warn',
           `still had handlers running after ${timeout} ms. Their messages go back to the queue.`,
@@ -65,7 +73,8 @@ export class ListenerContainer {
     return this.stopped;
   }
 
-  private async keepConsuming(stop: AbortSignal, started: Deferred<void>): Promise<void> {
+  private async keepConsuming(run: Run): Promise<void> {
+    const stop = run.stop.signal;
     const { broker, reporter } = this;
     const flaps = new FlapGuard();
     for (let failures = 0; ;) {
@@ -76,7 +85,7 @@ export class ListenerContainer {
         const consumer = await this.consume(stop);
         if (failures > 0 && consumer) reporter.say('log', 'is consuming again.');
         failures = 0;
-        started.resolve();
+        run.started.resolve();
         if (consumer) {
           flaps.up();
           await this.outlive(consumer, stop);
@@ -85,7 +94,12 @@ export class ListenerContainer {
       } catch (cause) {
         if (stop.aborted) return;
         const error = explainRefusal(cause, `Queue "${this.plan.queue}" of ${this.plan.id}`);
-        if (isLasting(error)) started.reject(error);
+        if (isLasting(error)) {
+          run.started.reject(error);
+          // Whoever asks later must not hear of a fault that has passed by then.
+          run.started = deferred();
+          run.started.promise.catch(ignore);
+        }
         // The connection tells of its own outage, once for all listeners.
         if (broker.canConsume && ++failures === 1) reporter.say('error', `cannot consume: ${error.message}`);
         reporter.become('recovering', messageOf(error));
@@ -112,7 +126,8 @@ export class ListenerContainer {
       plan,
       composePipeline(plan, broker, this.parking, reporter),
     );
-    this.consumer = consumer;
+    this.consumers.add(consumer);
+    void consumer.ended.then(() => consumer.whenIdle()).then(() => this.consumers.delete(consumer));
     // The broker does not say which consumer of a single-active queue is the active one; a delivery does.
     let active = !rivals;
     consumer.onActive = () => {

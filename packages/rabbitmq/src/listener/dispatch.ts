@@ -56,6 +56,7 @@ export function dispatchAmong(candidates: readonly Candidate[], owner: string): 
       }
       return endpoint.invoke(delivery);
     },
+    destinations: candidates.flatMap(({ endpoint }) => endpoint.destinations ?? []),
     sendTo: routes.some(({ endpoint }) => endpoint.sendTo) ? (it) => select(it).sendTo?.(it) : undefined,
   };
 }

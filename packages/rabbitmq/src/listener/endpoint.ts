@@ -11,4 +11,6 @@ export interface Endpoint {
   readonly readMember?: (delivery: Delivery) => MaybePromise<unknown>;
   /** Where a delivery's result goes if it has no reply address. */
   readonly sendTo?: (delivery: Delivery) => Address | undefined;
+  /** All that `sendTo` can return. */
+  readonly destinations?: readonly Address[];
 }

@@ -24,9 +24,10 @@ export interface LayeredListener {
   queue: string;
   declarables: Declarable[];
   bindings: Binding[];
+  /** All four layers. */
   options: ListenerOptions;
   /** Without `listenerDefaults`. */
-  chosen: ListenerOptions;
+  withFactory: ListenerOptions;
   /** Without the container factory either: what was said of this very listener. */
   own: ListenerOptions;
 }
@@ -67,9 +68,9 @@ export function layerListener(
     const own = merge(shared, override);
     const bindings = bindingsOf(own, queue);
     const values = valuesAmong(...[own.queues ?? []].flat().filter((it) => nameOf(it) === queue));
-    const chosen = merge(factory, own);
-    const options = merge(layers.listenerDefaults, chosen);
-    return { id, group, queue, bindings, declarables: [...values, ...bindings], options, chosen, own };
+    const withFactory = merge(factory, own);
+    const options = merge(layers.listenerDefaults, withFactory);
+    return { id, group, queue, bindings, declarables: [...values, ...bindings], options, withFactory, own };
   });
 }
 

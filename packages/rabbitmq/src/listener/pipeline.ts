@@ -17,7 +17,7 @@ import { observeAttempts } from './steps/observe.js';
 import { keepOrder } from './steps/order.js';
 import { answerFailures, encodeResult, sendResult } from './steps/reply.js';
 import { limitTime } from './steps/timeout.js';
-import { unpack } from './steps/unpack.js';
+import { open } from './steps/open.js';
 
 /** The steps that a delivery passes, outermost first. One that a listener does not use is not there. */
 export function composePipeline(
@@ -36,7 +36,7 @@ export function composePipeline(
   const slot = manual || options.batch ? 'call' : ordered ? 'attempt' : 'delivery';
 
   const steps: (Step | false | undefined)[] = [
-    unpack(options.afterReceivePostProcessors ?? template.afterReceivePostProcessors),
+    open(options.afterReceivePostProcessors ?? template.afterReceivePostProcessors),
     ordered && keepOrder(ordered === true ? undefined : ordered.key),
     slot === 'delivery' && limit(plan.concurrency),
     retry({
@@ -49,7 +49,7 @@ export function composePipeline(
     }),
     slot === 'attempt' && limit(plan.concurrency),
     instrumentation && observeAttempts(instrumentation, reporter.listener),
-    sendResult(replier, !!endpoint.sendTo),
+    sendResult(replier, !!endpoint.sendTo, reporter),
     declare && !plan.definition?.exclusive && guardAgainstCrashes(broker, queue),
     !options.batch && virtualTime,
     idempotent && idempotencyStore && deduplicate(idempotencyStore, idempotent, reporter),

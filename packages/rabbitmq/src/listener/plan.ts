@@ -2,11 +2,7 @@ import type { KeyFunction } from '../delivery/key.js';
 import type { IdempotencyOptions } from '../idempotency/deduplicate-step.js';
 import { LONGEST_SUFFIX } from '../retry/helper-queues.js';
 import { DEFAULT_RETRY, distinctWaits, type RecovererSource, type RetryPolicy } from '../retry/policy.js';
-import {
-  RepublishMessageRecoverer,
-  type MessageRecoverer,
-  type RejectAndDontRequeueRecoverer,
-} from '../retry/recoverers.js';
+import { leavesItToBroker, RepublishMessageRecoverer, type MessageRecoverer } from '../retry/recoverers.js';
 import { invalidOptions } from '../support/errors.js';
 import { SHORT_STRING_BYTES } from '../support/text.js';
 import type { Queue } from '../topology/queue.js';
@@ -44,10 +40,10 @@ export function planListener(
   endpoint: Endpoint,
   context: PlanningContext,
 ): ListenerPlan {
-  const { options, chosen, own } = listener;
+  const { options, withFactory, own } = listener;
   const { definition, declare } = context;
   const singleConsumer = !!options.exclusive || !!definition?.singleActiveConsumer;
-  const ordered = options.ordered ?? (singleConsumer && chosen.concurrency === undefined);
+  const ordered = options.ordered ?? (singleConsumer && withFactory.concurrency === undefined);
   const concurrency = ordered === true ? 1 : (options.concurrency ?? DEFAULT_CONCURRENCY);
   const window = options.batch
     ? 2 * Math.max(options.batch.size * (options.concurrency ?? 1), concurrency)
@@ -60,7 +56,7 @@ export function planListener(
     ...listener,
     endpoint,
     definition,
-    owner: definition?.temporary ? listener.id : listener.queue,
+    owner: definition?.temporary ? (listener.group ?? listener.id) : listener.queue,
     concurrency,
     prefetch: ordered === true ? (own.prefetch ?? 1) : (options.prefetch ?? Math.min(window, 65_535)),
     ordered,
@@ -107,7 +103,7 @@ function retryFault({ retry, recoverer, definition }: ListenerPlan, declare: boo
   if (!declare && !retry.recoverer) {
     return "must name its recoverer, since declare is false. Add .recoverer(new RepublishMessageRecoverer('<exchange>')) to its retry.";
   }
-  const { needsDeadLetterExchange } = recoverer as Partial<RejectAndDontRequeueRecoverer>;
+  const needsDeadLetterExchange = leavesItToBroker(recoverer) && recoverer.needsDeadLetterExchange;
   if (needsDeadLetterExchange && definition && definition.deadLetterExchange === undefined) {
     return (
       `rejects failed messages, but "${definition.name}" has no dead-letter exchange, so they would be lost. ` +

@@ -63,7 +63,13 @@ function brokenRules(errors: ClassValidator.ValidationError[], path: string): st
 async function applySchema(value: unknown, schema: StandardSchemaV1): Promise<unknown> {
   const result = await schema['~standard'].validate(value);
   if (!result.issues) return result.value;
-  const issues = result.issues.map(({ message, path = [] }) => {
+  const issues = result.issues.map((issue) => {
+    // Valibot quotes the value, which is part of the body and must stay out of logs.
+    const { path = [], received } = issue as typeof issue & { received?: unknown };
+    const message =
+      typeof received === 'string'
+        ? issue.message.replace(/(received) .*/is, '$1 another value')
+        : issue.message;
     const where = path
       .map((segment) => String(typeof segment === 'object' ? segment.key : segment))
       .join('.');

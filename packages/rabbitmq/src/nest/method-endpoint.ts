@@ -34,7 +34,11 @@ export function methodEndpoint(
         return (instance[name] as Method)(...values);
       };
   const [address] = recorded('sendTo', type.prototype as object, name);
-  const plain: Endpoint = { ...functionEndpoint(call, target, list), sendTo: address && (() => address) };
+  const plain: Endpoint = {
+    ...functionEndpoint(call, target, list),
+    sendTo: address && (() => address),
+    destinations: address && [address],
+  };
 
   const scoped = (globals && component.adoptScopedGlobalEnhancers(globals)) || component.scoped;
   const own = [...Component.enhancersOn(type, method), ...parameters.flatMap(({ pipes }) => pipes)];

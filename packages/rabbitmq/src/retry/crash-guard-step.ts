@@ -1,104 +1,73 @@
-import { createHash } from 'node:crypto';
-import type { Declarer } from '../admin/declarer.js';
 import type { Delivery } from '../delivery/delivery.js';
 import { failedForGood, RETURNED, type Handle, type Outcome, type Step } from '../delivery/step.js';
 import { Header } from '../message/headers.js';
-import type { Outbox } from '../publishing/outbox.js';
-import { Changes } from '../support/changes.js';
+import { onAbort } from '../support/abort.js';
 import { KeyedQueue } from '../support/keyed-queue.js';
-import { ignore } from '../support/maybe-promise.js';
+import { deferred, type MaybePromise } from '../support/maybe-promise.js';
 import { endsWithin } from '../support/time.js';
-import type { Queue } from '../topology/queue.js';
-import { crashTally } from './helper-queues.js';
+import { CrashTally, type TallyBroker } from './crash-tally.js';
 import type { SuspectLock } from './suspect-lock.js';
 
 const SUSPECT_AFTER_DELIVERIES = 2;
 const CRASHES_TO_PARK = 4;
-const TALLY_TIMEOUT = 2000;
-
-interface GuardedBroker {
-  readonly canPublish: boolean;
-  readonly declarer: Declarer;
-  readonly listenerOutbox: Outbox;
-  readonly suspects: SuspectLock;
-  whenReady(): Promise<void>;
-}
+const LONGEST_HOLD = 10_000;
 
 /**
  * Parks a message that keeps killing the process. A delivery count cannot convict, since every restart raises
  * it for all prefetched messages. So a much-delivered message gets a mark on the broker before it starts, which
- * is wiped when it ends in any way. A mark that survives is a crash, and a marked message runs alone.
+ * is wiped when it ends in any way. A mark that survives is a crash, and marked messages run one at a time.
  */
-export function guardAgainstCrashes(broker: GuardedBroker, queue: string): Step {
+export function guardAgainstCrashes(broker: TallyBroker & { suspects: SuspectLock }, queue: string): Step {
   const twins = new KeyedQueue();
-  const changes = new Changes();
-  let runningAlone = 0;
+  /** While a marked message runs, others wait a little, so that it is not blamed for a crash of theirs. */
+  let hold: Promise<unknown> | undefined;
 
-  // The tally only sharpens the guard: a broker that cannot keep it must not stop the message.
-  const readMarks = (tally: Queue): Promise<number | undefined> =>
-    broker.declarer
-      .call('A crash tally', async (channel) => (await channel.declareQueue(tally.name, tally)).messageCount)
-      .catch(() => undefined);
-  const mark = async ({ name }: Queue): Promise<unknown> => {
-    const message = {
-      exchange: '',
-      routingKey: name,
-      body: Buffer.alloc(0),
-      properties: { deliveryMode: 2 },
-    };
-    return broker.canPublish && endsWithin(TALLY_TIMEOUT, broker.listenerOutbox.send(message, 'mark'));
-  };
-  const wipe = async ({ name }: Queue): Promise<unknown> => {
-    const wiped = broker
-      .whenReady()
-      .then(() => broker.declarer.call('A crash tally', (it) => it.deleteQueue(name)));
-    return endsWithin(TALLY_TIMEOUT, wiped.catch(ignore));
-  };
+  const run = (next: Handle, delivery: Delivery): MaybePromise<Outcome> =>
+    delivery.source.accepting ? next(delivery) : RETURNED;
 
-  async function runMarked(next: Handle, delivery: Delivery, tally: Queue): Promise<Outcome> {
+  function holdOthers(until: Promise<void>): void {
+    const mine: Promise<void> = endsWithin(LONGEST_HOLD, until).then(() => {
+      if (hold === mine) hold = undefined;
+    });
+    hold = mine;
+  }
+
+  async function runSuspect(next: Handle, delivery: Delivery, tally: CrashTally): Promise<Outcome> {
     const { source } = delivery;
-    const marks = await readMarks(tally);
-    if (marks === undefined) return source.accepting ? next(delivery) : RETURNED;
+    const marks = await tally.count();
+    if (marks === undefined) return run(next, delivery);
     if (marks >= CRASHES_TO_PARK && deliveriesOf(delivery) >= CRASHES_TO_PARK + SUSPECT_AFTER_DELIVERIES) {
-      await wipe(tally);
+      await tally.wipe();
       return failedForGood(
         new Error(`The process died ${marks} times in a row while it was handling this message.`),
       );
     }
 
-    const alone = marks > 0;
-    if (alone) runningAlone++;
-    const endTurn = await broker.suspects.take(alone, source.stopping);
-    // A handler that outlives its channel has not crashed, and may never end.
-    const pardon = (): void => void wipe(tally);
-    try {
-      if (!source.accepting) return RETURNED;
-      await mark(tally);
-      source.lost.addEventListener('abort', pardon);
-      const outcome = source.accepting ? await next(delivery) : RETURNED;
-      await wipe(tally);
-      return outcome;
-    } finally {
-      source.lost.removeEventListener('abort', pardon);
-      endTurn();
-      if (alone) runningAlone--;
-      changes.notify();
+    await (marks > 0 ? broker.suspects.take(delivery, source.stopping) : hold);
+    const turn = deferred();
+    void turn.promise.then(() => broker.suspects.release(delivery));
+    if (!source.accepting) {
+      turn.resolve();
+      return RETURNED;
     }
-  }
-
-  async function runAfterSuspect(next: Handle, delivery: Delivery): Promise<Outcome> {
-    await changes.until(() => runningAlone === 0, delivery.source.stopping);
-    return delivery.source.accepting ? next(delivery) : RETURNED;
+    if (marks > 0) holdOthers(turn.promise);
+    const end = (): Promise<void> => tally.wipe().then(turn.resolve);
+    // A handler that outlives its channel has not crashed, and may never end.
+    const stopWatching = onAbort(source.lost, () => void end());
+    await tally.mark();
+    const outcome = await run(next, delivery);
+    stopWatching();
+    await end();
+    return outcome;
   }
 
   return (next) => (delivery) => {
     if (!delivery.message.redelivered || deliveriesOf(delivery) < SUSPECT_AFTER_DELIVERIES) {
-      return runningAlone === 0 ? next(delivery) : runAfterSuspect(next, delivery);
+      return hold ? hold.then(() => run(next, delivery)) : next(delivery);
     }
-    const { body, properties } = delivery.message;
-    const fingerprint = createHash('sha256').update(`${properties.messageId}\n`).update(body).digest('hex');
+    const tally = new CrashTally(broker, queue, delivery.message);
     // Equal messages share a tally, and would take each other's marks for crashes.
-    return twins.run(fingerprint, () => runMarked(next, delivery, crashTally(queue, fingerprint)));
+    return twins.run(tally.queue.name, () => runSuspect(next, delivery, tally));
   };
 }
 

@@ -32,6 +32,6 @@ export function retryQueue(queue: string, wait: number): HelperQueue {
 }
 
 /** Holds an empty message for each time that one message was started and never ended. Classic: it is made often. */
-export function crashTally(queue: string, fingerprint: string): Queue {
+export function tallyQueue(queue: string, fingerprint: string): Queue {
   return new Queue(`${queue}.crashes.${fingerprint.slice(0, 16)}`, { type: 'classic', expires: 86_400_000 });
 }

@@ -62,7 +62,8 @@ export class Parking {
       try {
         return await send({ exchange, routingKey });
       } catch (refusal) {
-        if (!leadsNowhere(refusal) && !isRabbitError(refusal, 'ACCESS_REFUSED')) throw refusal;
+        // After a nack, each further try would leave one more copy in the queues that are not full.
+        if (!leadsNowhere(refusal) && !isRabbitError(refusal, 'ACCESS_REFUSED', 'NACKED')) throw refusal;
       }
     }
     return listenerOutbox.viaHelper(this.fallback, () =>

@@ -1,7 +1,7 @@
 import type { MessageContext } from '../delivery/context.js';
 import type { Message } from '../message/message.js';
 
-/** Thrown by a handler, it skips the remaining attempts. Thrown by a recoverer, it rejects the message. */
+/** Thrown by a handler, it skips the remaining attempts: the message goes straight to the recoverer. */
 export class RejectAndDontRequeueError extends Error {
   override readonly name: string = 'RejectAndDontRequeueError';
   readonly code = 'REJECT_AND_DONT_REQUEUE';
@@ -46,7 +46,12 @@ export class RejectAndDontRequeueRecoverer implements MessageRecoverer {
     this.needsDeadLetterExchange = !deadLetterPolicy;
   }
 
-  recover(_message: Message, cause: unknown): never {
-    throw new RejectAndDontRequeueError('The message is left to the broker.', { cause });
+  /** Reached only for a message that cannot be rejected alone. */
+  recover(_message: Message, _error: unknown, context: RecoveryContext): Promise<void> {
+    return context.park();
   }
+}
+
+export function leavesItToBroker(recoverer: MessageRecoverer): recoverer is RejectAndDontRequeueRecoverer {
+  return 'needsDeadLetterExchange' in recoverer;
 }

@@ -1,3 +1,5 @@
+import { onAbort } from './abort.js';
+
 /** Wakes whoever waits for some state to change. */
 export class Changes {
   private readonly watchers = new Set<() => void>();
@@ -16,11 +18,11 @@ export class Changes {
       const check = (): void => {
         if (!condition() && !signal?.aborted) return;
         this.watchers.delete(check);
-        signal?.removeEventListener('abort', check);
+        unsubscribe?.();
         resolve();
       };
       this.watch(check);
-      signal?.addEventListener('abort', check);
+      const unsubscribe = signal && onAbort(signal, check);
       check();
     });
   }

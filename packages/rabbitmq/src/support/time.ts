@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { ignore } from './maybe-promise.js';
 
@@ -36,13 +35,6 @@ export function endsWithin(ms: number, work: Promise<unknown>): Promise<boolean>
     };
     work.then(ended, ended);
   });
-}
-
-/** A controller whose signal many waits may listen to without Node's leak warning. */
-export function sharedAbortController(): AbortController {
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  return controller;
 }
 
 /** Lets something that dropped be restored at once, unless it keeps dropping as soon as it is up. */

@@ -5,7 +5,7 @@ import type { DriverChannel } from '../connection/driver.js';
 import { Delivery, type DeliverySource } from '../delivery/delivery.js';
 import { DONE, RETURNED, type Failed, type Handle } from '../delivery/step.js';
 import { keepOrder } from '../listener/steps/order.js';
-import { unpack } from '../listener/steps/unpack.js';
+import { open } from '../listener/steps/open.js';
 import type { ReceivedMessage } from '../message/message.js';
 import { Parking } from '../retry/parking.js';
 import { invalidOptions, RabbitError } from '../support/errors.js';
@@ -70,7 +70,7 @@ export class Poller {
       source.accepting = false;
       return RETURNED;
     };
-    const pipeline = unpack(afterReceivePostProcessors)(keepOrder(undefined)(attempt));
+    const pipeline = open(afterReceivePostProcessors)(keepOrder(undefined)(attempt));
     const outcome = await pipeline(new Delivery(source satisfies DeliverySource, message));
     stopWatching();
     if (channel.closed) {

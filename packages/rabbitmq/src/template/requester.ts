@@ -8,6 +8,7 @@ import { bindPayload } from '../message/payload-binding.js';
 import { DIRECT_REPLY_TO } from '../message/reply-to.js';
 import type { Outbox } from '../publishing/outbox.js';
 import type { Send } from '../publishing/send.js';
+import { onAbort } from '../support/abort.js';
 import { invalidMessage, isRabbitError, messageOf, RabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import { compose } from './compose.js';
@@ -21,7 +22,7 @@ interface Call {
   timer: NodeJS.Timeout;
   resolve: (reply: unknown) => void;
   reject: (error: unknown) => void;
-  onAbort?: () => void;
+  stopWatching?: () => void;
   /** The latest part of a reply that comes in several. */
   value?: unknown;
 }
@@ -70,7 +71,7 @@ export class Requester {
       const call: Call = { id, send, options, timer, resolve, reject };
       this.calls.set(id, call);
       if (signal?.aborted) return send.done(aborted(send, signal), send);
-      signal?.addEventListener('abort', (call.onAbort = () => this.giveUp(call, aborted(send, signal))));
+      call.stopWatching = signal && onAbort(signal, () => this.giveUp(call, aborted(send, signal)));
       this.outbox.publisher.enqueue(send);
     });
     send.holdChannel = () => reply.catch(ignore);
@@ -87,7 +88,7 @@ export class Requester {
     if (call?.send !== send) return undefined;
     this.calls.delete(id);
     clearTimeout(call.timer);
-    if (call.onAbort) call.options.signal?.removeEventListener('abort', call.onAbort);
+    call.stopWatching?.();
     return call;
   }
 

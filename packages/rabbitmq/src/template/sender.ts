@@ -6,6 +6,7 @@ import type { AddressedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';
 import type { Outbox } from '../publishing/outbox.js';
 import type { ReturnedMessage, Send, SendCallback } from '../publishing/send.js';
+import { onAbort } from '../support/abort.js';
 import { invalidMessage, isRabbitError, messageOf, type RabbitError } from '../support/errors.js';
 import type { SendOptions } from './send-options.js';
 
@@ -77,16 +78,15 @@ export class Sender {
     const { timeout, signal } = options;
     if (timeout === undefined && !signal) return publisher.enqueue(send);
 
-    const abort = (): void => publisher.giveUp(send, aborted(send, signal));
     if (signal?.aborted) return send.done(aborted(send, signal), send);
     const timer =
       timeout === undefined ? undefined : setTimeout(() => publisher.timeOut(send, timeout), timeout);
-    signal?.addEventListener('abort', abort);
+    const stopWatching = signal && onAbort(signal, () => publisher.giveUp(send, aborted(send, signal)));
     const finish = send.done;
     send.ownDeadline = timer !== undefined;
     send.done = (error) => {
       clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
+      stopWatching?.();
       finish(error, send);
     };
     publisher.enqueue(send);

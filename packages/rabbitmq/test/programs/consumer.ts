@@ -24,7 +24,6 @@ class AppModule {}
 
 const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
 if (closeWhenTold) {
-  writeSync(1, '"ready"\n');
   process.once('SIGUSR2', async () => {
     const template = app.get(RabbitTemplate);
     const sends = Promise.allSettled([
@@ -35,4 +34,5 @@ if (closeWhenTold) {
     await app.close();
     writeSync(1, `${JSON.stringify((await sends).length)}\n`);
   });
+  writeSync(1, '"ready"\n');
 }

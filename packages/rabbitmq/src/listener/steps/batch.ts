@@ -1,5 +1,13 @@
 import { Delivery } from '../../delivery/delivery.js';
-import { DONE, failedForGood, type Handle, type Outcome, type Step } from '../../delivery/step.js';
+import {
+  DONE,
+  failedForGood,
+  type Failed,
+  type Handle,
+  type Outcome,
+  type Step,
+} from '../../delivery/step.js';
+import { isRabbitError } from '../../support/errors.js';
 import { andThen, ignore, isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { Clock } from '../../support/time.js';
 
@@ -8,6 +16,9 @@ interface Member {
   payload: unknown;
   settle: (outcome: Outcome) => void;
 }
+
+const isStillRunning = ({ final, error }: Failed): boolean =>
+  final && isRabbitError(error, 'HANDLER_TIMEOUT');
 
 /** Passes deliveries on in lists. A list that fails is halved until the failure has one owner. */
 export function gatherBatches(
@@ -20,7 +31,7 @@ export function gatherBatches(
     const whole = new Delivery(source, message);
     whole.batch = { members: members.map((it) => it.delivery), payloads: members.map((it) => it.payload) };
     const outcome = await next(whole);
-    if (outcome.kind !== 'failed' || members.length === 1) {
+    if (outcome.kind !== 'failed' || members.length === 1 || isStillRunning(outcome)) {
       for (const { settle } of members) settle(outcome.kind === 'done' ? DONE : outcome);
       return;
     }

@@ -1,4 +1,5 @@
 import { DONE, failed, failedForGood, RETURNED, type Outcome, type Step } from '../../delivery/step.js';
+import { onAbort } from '../../support/abort.js';
 import { deferred } from '../../support/maybe-promise.js';
 
 /** Takes the outcome from the handler's first call of ack, nack or reject, or from a failure before that. */
@@ -6,8 +7,7 @@ export function awaitManualAck(): Step {
   return (next) => async (delivery) => {
     const { source } = delivery;
     const { promise, resolve: settle } = deferred<Outcome>();
-    const giveBack = (): void => settle(RETURNED);
-    source.lost.addEventListener('abort', giveBack);
+    const stopWatching = onAbort(source.lost, () => settle(RETURNED));
     const call = deferred<Outcome>();
     delivery.manualAck = {
       // The reply to a request is still what the handler returns.
@@ -20,7 +20,7 @@ export function awaitManualAck(): Step {
     try {
       return await promise;
     } finally {
-      source.lost.removeEventListener('abort', giveBack);
+      stopWatching();
     }
   };
 }

@@ -11,7 +11,7 @@ import type { Replier } from '../replier.js';
 const ERROR_TEXT_BYTES = 2048;
 
 /** Sends a result on, confirmed before the ack. Drops a request whose caller has stopped waiting. */
-export function sendResult(replier: Replier, hasSendTo: boolean): Step {
+export function sendResult(replier: Replier, hasSendTo: boolean, reporter: Reporter): Step {
   const send = (delivery: Delivery, outcome: Outcome): Outcome | Promise<Outcome> =>
     outcome.kind === 'done' && outcome.reply
       ? replier.send(delivery, outcome.reply).then(() => DONE, failed)
@@ -19,7 +19,15 @@ export function sendResult(replier: Replier, hasSendTo: boolean): Step {
 
   return (next) => (delivery) => {
     if (!delivery.isRequest && !hasSendTo) return next(delivery);
-    if (delivery.isRequest && hasExpired(delivery)) return DONE;
+    if (delivery.isRequest && hasExpired(delivery)) {
+      reporter.logFailure(
+        'warn',
+        delivery,
+        "its caller's deadline has passed, by this host's clock",
+        'and dropped it',
+      );
+      return DONE;
+    }
     return andThen(next(delivery), (outcome) => send(delivery, outcome));
   };
 }

@@ -1,4 +1,5 @@
 import { failed, failedForGood, type Outcome, type Step } from '../../delivery/step.js';
+import { onAbort } from '../../support/abort.js';
 import { RabbitError } from '../../support/errors.js';
 import { isThenable } from '../../support/maybe-promise.js';
 import { endsWithin } from '../../support/time.js';
@@ -14,13 +15,12 @@ export function limitTime(timeout: number): Step {
   return (next) => async (delivery) => {
     const { lost } = delivery.source;
     const call = new AbortController();
-    const passOnLoss = (): void => call.abort(lost.reason);
     delivery.signal = call.signal;
     const running = next(delivery);
     if (!isThenable(running)) return running;
 
     // Not AbortSignal.any: on Node 20 the long-lived signal would keep a record of every call.
-    lost.addEventListener('abort', passOnLoss);
+    const stopWatching = onAbort(lost, () => call.abort(lost.reason));
     try {
       if (await endsWithin(timeout, running as Promise<Outcome>)) return await running;
       call.abort(tooLate(''));
@@ -28,7 +28,7 @@ export function limitTime(timeout: number): Step {
       if (await endsWithin(grace, running as Promise<Outcome>)) return failed(tooLate(''));
       return failedForGood(tooLate(`, and was still running ${grace} ms after context.signal aborted`));
     } finally {
-      lost.removeEventListener('abort', passOnLoss);
+      stopWatching();
       delivery.signal = lost;
     }
   };

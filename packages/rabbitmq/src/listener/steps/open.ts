@@ -1,16 +1,16 @@
 import { Delivery } from '../../delivery/delivery.js';
 import { DONE, RETURNED, type Outcome, type Step } from '../../delivery/step.js';
 import { postProcess, type Message, type MessagePostProcessor } from '../../message/message.js';
-import { isPack, unpack as membersOf } from '../../message/pack.js';
+import { isPack, unpack } from '../../message/pack.js';
 import { isThenable } from '../../support/maybe-promise.js';
 
 /** Runs the post-processors, and passes on each member of a pack as a delivery of its own. */
-export function unpack(processors: readonly MessagePostProcessor[]): Step {
+export function open(processors: readonly MessagePostProcessor[]): Step {
   return (next) => (delivery) => {
     let members: Message[] | undefined;
     try {
       delivery.content = postProcess(delivery.message, processors);
-      if (isPack(delivery.content)) members = membersOf(delivery.content);
+      if (isPack(delivery.content)) members = unpack(delivery.content);
     } catch (error) {
       delivery.unreadable = error;
     }
