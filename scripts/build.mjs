@@ -1,6 +1,7 @@
 // Builds the package twice: Nest 12 apps are ESM, and the jest tests of Nest 11 apps need CommonJS.
 import { execFile } from 'node:child_process';
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, sep } from 'node:path';
 import { promisify } from 'node:util';
 
 const compile = (format) =>
@@ -15,4 +16,13 @@ const compile = (format) =>
 
 await Promise.all(['esm', 'cjs'].map(compile));
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
+// That file hides the package's own name from the add-ons below it, unless the package is in node_modules.
+for (const file of readdirSync('dist/cjs', { recursive: true }).filter((path) => path.endsWith('.js'))) {
+  const core = `${'../'.repeat(file.split(sep).length - 1)}rabbitmq/src/index.js`;
+  const path = join('dist/cjs', file);
+  writeFileSync(
+    path,
+    readFileSync(path, 'utf8').replaceAll('require("nestjs-warren")', `require("${core}")`),
+  );
+}
 chmodSync('dist/esm/cli/src/main.js', 0o755);
