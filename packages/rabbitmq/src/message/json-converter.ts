@@ -5,6 +5,7 @@ import type { ConversionContext, MessageConverter, PayloadClass } from './conver
 import { Header } from './headers.js';
 import { isInstance, parseJson, stringifyJson } from './json.js';
 import type { Message } from './message.js';
+import { DIRECT_REPLY_TO } from './reply-to.js';
 
 /** The default converter: strings travel as text, Buffers as bytes, and all else as JSON. */
 export class JsonMessageConverter implements MessageConverter {
@@ -62,7 +63,12 @@ export class JsonMessageConverter implements MessageConverter {
 
 /** A caller that sends JSON without saying so, as golevelup does, parses every reply as JSON too. */
 function readsOnlyJson(request: Message | undefined): boolean {
-  return !!request && !request.properties.contentType && /^[{["]/.test(request.body.toString('latin1', 0, 1));
+  if (!request || request.properties.contentType) return false;
+  // A bare number could be text too, as in RabbitMQ's tutorials, whose callers have a reply queue of their own.
+  const json = request.properties.replyTo?.startsWith(DIRECT_REPLY_TO)
+    ? /^([{["]|-?\d[\d.e+-]*$|true$)/
+    : /^[{["]/;
+  return json.test(request.body.toString('latin1', 0, 32));
 }
 
 /** Senders that write everything as JSON quote their strings; others send them bare. */
