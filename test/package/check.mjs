@@ -12,10 +12,6 @@ import { checkApp } from './check-app.mjs';
 const { all } = parseArgs({ options: { all: { type: 'boolean', default: false } } }).values;
 const root = fileURLToPath(new URL('../..', import.meta.url));
 const servers = await tsImport('../../libs/servers/src/index.ts', import.meta.url);
-const { createScratchFolder } = await tsImport(
-  '../../libs/servers/src/process/scratch-folder.ts',
-  import.meta.url,
-);
 
 function fail(name, error) {
   console.error(`FAILED  ${name}\n${error.message}\n`);
@@ -48,7 +44,7 @@ async function findNode(major) {
   return { major, path: join(environment, 'bin', 'node') };
 }
 
-const scratch = await createScratchFolder('package');
+const scratch = await servers.createScratchFolder('package');
 const starting = [servers.useBroker(), servers.startPostgres(), servers.startRedis()];
 try {
   const [{ tarball, gitUrl }, broker, postgres, redis] = await Promise.all([pack(scratch.path), ...starting]);
