@@ -2,7 +2,7 @@ import type { DeadLetter } from './dead-letter.js';
 
 /** Messages that failed in one queue with one error. */
 export interface ErrorGroup {
-  /** Where their errors differ in ids or long numbers, it has `*` for those. It works as a filter. */
+  /** Where their errors differ in ids or numbers, it has `*` for those. It works as a filter. */
   error?: string;
   failedIn?: string;
   count: number;
@@ -19,9 +19,9 @@ export interface DeadLetterList {
 }
 
 const MOST_GROUPS = 1000;
-// A word with a digit in it, but no short one such as a status code.
 const WORD = /[a-z\d]+(?:-[a-z\d]+)*/gi;
-const maskId = (word: string): string => (word.length > 3 && /\d/.test(word) ? '*' : word);
+// An HTTP status tells errors apart; any other word with a digit is taken for an id.
+const maskId = (word: string): string => (/\d/.test(word) && !/^[45]\d\d$/.test(word) ? '*' : word);
 
 /** Counts messages by error, in bounded memory. */
 export class ErrorGroups {

@@ -29,7 +29,7 @@ describe('looking at a dead-letter queue', () => {
   it('groups by error and origin, masking the ids that differ', async () => {
     const { service } = await bootService(h, [new Queue('dlq')]);
     const failures = [
-      parked('work', 'No order 10001'),
+      parked('work', 'No order 7'),
       parked('work', 'No order 10002'),
       parked('work', 'No order 10003'),
       parked('other', 'HTTP 503 after 5000 ms'),

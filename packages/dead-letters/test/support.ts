@@ -28,7 +28,7 @@ export async function fill(
   queue: string,
   count: number,
   properties: (index: number) => Options.Publish = () => parked('work'),
-  body: (index: number) => string | Buffer = String,
+  body: (index: number) => any = String,
 ) {
   const channel = await h.raw();
   for (let index = 0; index < count; index++) {
