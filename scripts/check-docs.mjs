@@ -58,7 +58,7 @@ const entries = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).e
   (target) => target.import?.replace('./dist/esm', 'packages').replace('.js', '.ts') ?? [],
 );
 const { options } = ts.parseJsonConfigFileContent(
-  ts.readConfigFile('tsconfig.json', ts.sys.readFile).config,
+  ts.readConfigFile('tsconfig.json', (path) => readFileSync(path, 'utf8')).config,
   ts.sys,
   process.cwd(),
 );

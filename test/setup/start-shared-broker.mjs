@@ -1,11 +1,7 @@
-import { fileURLToPath } from 'node:url';
 import { tsImport } from 'tsx/esm/api';
 
 /** Gives all test files one broker; each works in a vhost of its own. */
 export default async function startSharedBroker() {
-  // For the tests' child processes. tsx compiles a file that its tsconfig does not include with standard decorators.
-  process.env.TSX_TSCONFIG_PATH = fileURLToPath(new URL('tsconfig.jest.json', import.meta.url));
-
   // jest's module mapping does not apply to its global set-up.
   const { useBroker } = await tsImport('../../libs/servers/src/index.ts', import.meta.url);
   const broker = await useBroker({

@@ -1,4 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
+import { parseOptions } from 'nestjs-warren';
 import { z } from 'zod';
 import type { DeadLetter } from './dead-letter.js';
 
@@ -55,10 +55,7 @@ const schema = z.strictObject({
 
 /** Numbers and flags may be text, as a query string has them. */
 export function checkOptions(options: ChangeOptions): ChangeOptions {
-  const { data, error } = schema.safeParse(options);
-  if (data) return data;
-  const faults = error.issues.map(({ path, message }) => [...path, message].join(': '));
-  throw new RabbitError('INVALID_OPTIONS', `The dead-letter options are invalid. ${faults.join('; ')}.`);
+  return parseOptions(schema, options, 'The dead-letter call');
 }
 
 export function hasFilter({ error, failedIn, routingKey, messageId }: DeadLetterFilter): boolean {

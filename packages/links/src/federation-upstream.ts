@@ -2,7 +2,7 @@ import { printable, type ManagementAccess } from 'nestjs-warren';
 import { z } from 'zod';
 import { CHECK_THE_FAR_SIDE, describeState, listLinks } from './link-state.js';
 import { ManagedValue } from './managed-value.js';
-import { integer, linkShape, parseOptions, type LinkOptions } from './options.js';
+import { integer, linkShape, parseLinkOptions, type LinkOptions } from './options.js';
 import { uris, type Uris } from './uri.js';
 
 /** The options of a `FederationUpstream`. */
@@ -51,7 +51,7 @@ interface ListedLink {
 /** A far broker to draw messages from. A `Policy` says which exchanges or queues do so. */
 export class FederationUpstream extends ManagedValue {
   constructor(name: string, options: FederationUpstreamOptions) {
-    const it = parseOptions(TYPE, name, schema, options);
+    const it = parseLinkOptions(TYPE, name, schema, options);
     const value = {
       uri: it.uri,
       exchange: it.exchange,

@@ -1,4 +1,4 @@
-import { RabbitError, type Declarable } from 'nestjs-warren';
+import { parseOptions, RabbitError, type Declarable } from 'nestjs-warren';
 import { z } from 'zod';
 
 /** Digits count as a number, since that is what an environment variable holds. */
@@ -40,16 +40,11 @@ export const valuesAmong = (...all: (string | Declarable | undefined)[]): Declar
   all.filter((it) => typeof it === 'object');
 
 /** Names each bad option, and never its value, which may hold a password. */
-export function parseOptions<T>(type: string, name: string, schema: z.ZodType<T>, options: unknown): T {
-  const refuse = (why: string): RabbitError => new RabbitError('INVALID_OPTIONS', `The ${type} ${why}.`);
+export function parseLinkOptions<T>(type: string, name: string, schema: z.ZodType<T>, options: unknown): T {
   // In a URL's path, dots alone would mean a folder.
   if (typeof name !== 'string' || /^\.{0,2}$|:\/\//.test(name)) {
-    throw refuse('needs a name as its first argument, and one that is no URI and not just dots');
+    const why = 'needs a name as its first argument, and one that is no URI and not just dots';
+    throw new RabbitError('INVALID_OPTIONS', `The ${type} ${why}.`);
   }
-  const result = schema.safeParse(options);
-  if (result.success) return result.data;
-  const faults = result.error.issues.map(({ path, message }) =>
-    path.length > 0 ? `${path.join('.')}: ${message}` : message,
-  );
-  throw refuse(`"${name}" has invalid options. ${faults.join('; ')}`);
+  return parseOptions(schema, options, `The ${type} "${name}"`);
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { FederationUpstream } from './federation-upstream.js';
 import { ManagedValue } from './managed-value.js';
-import { integer, nameOf, parseOptions, valueOrName, valuesAmong } from './options.js';
+import { integer, nameOf, parseLinkOptions, valueOrName, valuesAmong } from './options.js';
 
 const TARGETS = ['exchanges', 'queues', 'all', 'classic_queues', 'quorum_queues', 'streams'] as const;
 
@@ -46,7 +46,7 @@ export class Policy extends ManagedValue {
       priority,
       federationUpstream: upstream,
       definition,
-    } = parseOptions('policy', name, schema, options);
+    } = parseLinkOptions('policy', name, schema, options);
     const body = {
       pattern,
       priority,

@@ -2,7 +2,14 @@ import { Queue, type Exchange, type ManagementAccess } from 'nestjs-warren';
 import { z } from 'zod';
 import { CHECK_THE_FAR_SIDE, describeState, listLinks } from './link-state.js';
 import { ManagedValue } from './managed-value.js';
-import { linkShape, nameOf, parseOptions, valueOrName, valuesAmong, type LinkOptions } from './options.js';
+import {
+  linkShape,
+  nameOf,
+  parseLinkOptions,
+  valueOrName,
+  valuesAmong,
+  type LinkOptions,
+} from './options.js';
 import { localUri, uris, type Uris } from './uri.js';
 
 /** The options of a `Shovel`. An end with no `uri` is in this app's vhost. */
@@ -61,7 +68,7 @@ interface ListedShovel {
 /** Moves the messages of a queue to a queue or an exchange, on this broker or another. */
 export class Shovel extends ManagedValue {
   constructor(name: string, options: ShovelOptions) {
-    const { source, destination, ...link } = parseOptions('shovel', name, schema, options);
+    const { source, destination, ...link } = parseLinkOptions('shovel', name, schema, options);
     const valueIn = (vhost: string, argumentsOf: (queue: string | Queue) => object): object => ({
       'src-protocol': 'amqp091',
       'src-uri': source.uri ?? [localUri(vhost)],

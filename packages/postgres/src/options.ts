@@ -1,4 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
+import { parseOptions } from 'nestjs-warren';
 import { z } from 'zod';
 import type { PostgresPool } from './pool.js';
 
@@ -50,10 +50,5 @@ const schema = z
 export type Settings = z.output<typeof schema>;
 
 export function resolveOptions(options: PostgresIdempotencyOptions): Settings {
-  const { data, error } = schema.safeParse(options);
-  if (data) return data;
-  throw new RabbitError(
-    'INVALID_OPTIONS',
-    `PostgresIdempotencyStore has invalid options.\n${z.prettifyError(error)}`,
-  );
+  return parseOptions(schema, options, 'PostgresIdempotencyStore');
 }

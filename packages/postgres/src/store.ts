@@ -35,6 +35,7 @@ export class PostgresIdempotencyStore implements IdempotencyStore {
   private readonly runningKeys = new Set<string>();
   private tableReady?: Promise<void>;
   private cleanupTimer?: NodeJS.Timeout;
+  private answered = false;
   private closed = false;
 
   /** Connects to nothing before the first message. */
@@ -73,6 +74,11 @@ export class PostgresIdempotencyStore implements IdempotencyStore {
     } finally {
       this.runningKeys.delete(claim.key);
     }
+  }
+
+  /** Resolves once PostgreSQL has answered, and asks it nothing after that. */
+  async ready(): Promise<void> {
+    if (!this.answered) await this.withSession((session) => session.query('SELECT 1'));
   }
 
   /** Deletes the expired keys and resolves to their number. The store calls it every `cleanupInterval`. */
@@ -161,6 +167,7 @@ export class PostgresIdempotencyStore implements IdempotencyStore {
   private async withSession<T>(use: (session: Session) => Promise<T>): Promise<T> {
     if (this.closed) throw closedError();
     const session = await Session.open(this.pool, this.settings.timeout);
+    this.answered = true;
     this.sessions.add(session);
     try {
       // The store may have closed while we waited for the connection.

@@ -125,6 +125,7 @@ export { isPack, unpack } from './message/pack.js';
 export { DIRECT_REPLY_TO } from './message/reply-to.js';
 export { messageOf } from './support/errors.js';
 export { identityOf, withParts } from './topology/topology.js';
+export { parseOptions } from './support/option-schemas.js';
 export { printable } from './support/text.js';
 export type { Clock } from './support/time.js';
 export { ManagedDeclarable, type ManagementAccess } from './topology/declarable.js';

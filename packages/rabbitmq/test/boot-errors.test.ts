@@ -1,20 +1,27 @@
 import { inspect } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
-import { Injectable } from '@nestjs/common';
+import { Injectable, Module } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
 import {
   AnonymousQueue,
   Binding,
+  BindingBuilder,
   CustomExchange,
   Declare,
   DirectExchange,
+  ExchangeBuilder,
   Queue,
   QueueBuilder,
   RabbitListener,
+  RabbitModule,
   RejectAndDontRequeueRecoverer,
   RetryInterceptorBuilder,
   TopicExchange,
   type ListenerOptions,
 } from 'nestjs-warren';
+import { PostgresIdempotencyStore } from 'nestjs-warren/postgres';
+import { RedisIdempotencyStore } from 'nestjs-warren/redis';
+import { freePort } from '#servers';
 import { useHarness } from './support/harness.js';
 
 const h = useHarness();
@@ -183,5 +190,71 @@ describe('the options of the module', () => {
     const { health } = await h.boot([], { urls: ` ${h.url} ,\n${h.url.replace('amqp', 'AMQP')}, ` });
 
     expect((await health.report()).status).toBe('up');
+  });
+});
+
+describe('what would otherwise silently not work', () => {
+  const unset = undefined as never;
+
+  it.each([
+    () => q.deadLetterExchange(unset),
+    () => q.maxLength(unset),
+    () => new Queue('q', { deadLetterExchange: unset }),
+    () => ExchangeBuilder.topicExchange('t').alternate(unset),
+    () => BindingBuilder.bind(queues).to(topic).with(unset),
+  ])('an unset setting in value %#', (make) => {
+    expect(make).toThrow('Is a setting unset?');
+  });
+
+  it('a number from the environment is taken as a number', () => {
+    expect(q.ttl('5000' as never).build()).toEqual(q.ttl(5000).build());
+  });
+
+  it.each([[q], [[queues, BindingBuilder.bind(queues).to(topic)]]])(
+    'unfinished provider value %#',
+    async (useValue) => {
+      await expect(h.boot([{ provide: 'topology', useValue }])).rejects.toThrow(
+        'Is .build() or .with(key) missing?',
+      );
+    },
+  );
+
+  it('a listener that is static or a property', () => {
+    class Listener {}
+    expect(() => RabbitListener({ queues })(Listener, 'handle', {})).toThrow('Make it a method');
+    expect(() => RabbitListener({ queues })(Listener.prototype, 'handle', unset)).toThrow('Make it a method');
+  });
+
+  it('a payload class from "import type", which tsc reflects as Function', async () => {
+    const Listener = listeners({ queues });
+    Reflect.defineMetadata('design:paramtypes', [Function], Listener.prototype, 'handle');
+
+    await expect(h.boot([Listener])).rejects.toThrow('Use a plain import');
+  });
+
+  it('RabbitModule without forRoot', async () => {
+    await expect(h.bootModule({ imports: [RabbitModule] })).rejects.toThrow('RabbitModule.forRoot');
+  });
+
+  it('a listener in a lazily loaded module shows in health', async () => {
+    @Module({ providers: [listeners({ queues })] })
+    class Lazy {}
+    const { app, health } = await h.boot();
+    expect((await health.report()).status).toBe('up');
+
+    await app.get(LazyModuleLoader).load(() => Lazy);
+
+    expect((await health.report()).problems).toEqual([expect.stringContaining('Listener do not run')]);
+  });
+
+  it.each([
+    (port: number) => new PostgresIdempotencyStore({ connectionString: `postgres://127.0.0.1:${port}/db` }),
+    (port: number) => new RedisIdempotencyStore({ url: `redis://127.0.0.1:${port}`, timeout: 200 }),
+  ])('idempotency store %# at a wrong address shows in health before any message', async (storeAt) => {
+    const { health } = await h.boot([], { idempotencyStore: storeAt(await freePort()) });
+
+    expect((await health.report()).problems).toEqual([
+      expect.stringContaining('The idempotency store is not ready'),
+    ]);
   });
 });

@@ -1,4 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
+import { parseOptions } from 'nestjs-warren';
 import { z } from 'zod';
 
 /** What the store needs of a client. The `Redis` and `Cluster` of ioredis fit. */
@@ -39,10 +39,5 @@ const schema = z
 export type Settings = z.output<typeof schema>;
 
 export function resolveOptions(options: RedisIdempotencyOptions): Settings {
-  const { data, error } = schema.safeParse(options);
-  if (data) return data;
-  throw new RabbitError(
-    'INVALID_OPTIONS',
-    `RedisIdempotencyStore has invalid options.\n${z.prettifyError(error)}`,
-  );
+  return parseOptions(schema, options, 'RedisIdempotencyStore');
 }

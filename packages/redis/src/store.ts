@@ -22,6 +22,7 @@ export class RedisIdempotencyStore implements IdempotencyStore {
   private readonly settings: Settings;
   private readonly connection: Connection;
   private readonly renewals = new Set<NodeJS.Timeout>();
+  private answered = false;
   private closed = false;
 
   /** Connects to nothing before the first message. */
@@ -54,6 +55,14 @@ export class RedisIdempotencyStore implements IdempotencyStore {
     }
     await this.complete(lease, result, ttl);
     return { status: 'ran' };
+  }
+
+  /** Resolves once Redis has answered this, and asks it nothing after that. */
+  async ready(): Promise<void> {
+    if (this.answered) return;
+    this.connection.assertConnected();
+    await this.connection.run('return 1', this.settings.prefix);
+    this.answered = true;
   }
 
   /** Stops renewing leases, and closes the client if it is the store's own. */

@@ -1,6 +1,7 @@
 import {
   JsonMessageConverter,
-  RabbitError,
+  parseOptions,
+  type IdempotencyStore,
   type MessageConverter,
   type MessagePostProcessor,
 } from 'nestjs-warren';
@@ -14,6 +15,8 @@ export interface RabbitTestKitOptions {
   converter?: MessageConverter;
   /** Applied to a message that a test inspects, before the converter. */
   afterReceivePostProcessors?: readonly MessagePostProcessor[];
+  /** Takes the place of the module's store, so that the test needs no database. */
+  idempotencyStore?: IdempotencyStore;
   /** Lets all named connections reach one broker. By default each name has its own. */
   oneBroker?: boolean;
   /** Leaves out policies, shovels and federation upstreams. By default they fail the boot. */
@@ -24,7 +27,7 @@ export interface RabbitTestKitOptions {
   maxSteps?: number;
 }
 
-export type KitSettings = Required<RabbitTestKitOptions>;
+export type KitSettings = Required<Omit<RabbitTestKitOptions, 'idempotencyStore'>> & RabbitTestKitOptions;
 
 const having = <T>(method: string): z.ZodType<T> =>
   z.custom<T>(
@@ -36,6 +39,7 @@ const schema: z.ZodType<KitSettings> = z.strictObject({
   deliverTwice: z.boolean().default(false),
   converter: having<MessageConverter>('fromMessage').default(() => new JsonMessageConverter()),
   afterReceivePostProcessors: z.array(having<MessagePostProcessor>('postProcessMessage')).default([]),
+  idempotencyStore: having<IdempotencyStore>('runOnce').optional(),
   oneBroker: z.boolean().default(false),
   skipLinks: z.boolean().default(false),
   timeout: z.int32().positive().default(10_000),
@@ -43,7 +47,5 @@ const schema: z.ZodType<KitSettings> = z.strictObject({
 });
 
 export function resolveOptions(options: RabbitTestKitOptions): KitSettings {
-  const { data, error } = schema.safeParse(options);
-  if (data) return data;
-  throw new RabbitError('INVALID_OPTIONS', `RabbitTestKit has bad options:\n${z.prettifyError(error)}`);
+  return parseOptions(schema, options, 'RabbitTestKit');
 }

@@ -23,7 +23,6 @@ import { Pacer } from './time/pacer.js';
  */
 export class RabbitTestKit implements RabbitDriver, TestBroker {
   readonly clock: Clock;
-  readonly fallbackUrl: string = 'amqp://test-kit.invalid';
   private readonly settings: KitSettings;
   private readonly pacer: Pacer;
   private readonly handles = new Map<string | undefined, BrokerHandle>();
@@ -35,6 +34,13 @@ export class RabbitTestKit implements RabbitDriver, TestBroker {
       this.settings,
     );
     this.clock = this.pacer.clock;
+  }
+
+  /** For the module, not for tests. */
+  adaptOptions<Options extends { urls: unknown; idempotencyStore?: unknown }>(options: Options): Options {
+    const idempotencyStore =
+      options.idempotencyStore && (this.settings.idempotencyStore ?? options.idempotencyStore);
+    return { ...options, urls: options.urls || 'amqp://test-kit.invalid', idempotencyStore };
   }
 
   /** Waits until every handler has ended and nothing is left to deliver, skipping retry, delay and batch waits. */

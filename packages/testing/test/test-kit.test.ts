@@ -200,6 +200,19 @@ describe('work that does not end', () => {
 });
 
 describe('deliverTwice', () => {
+  it("can use a store of the kit's in place of the app's database", async () => {
+    let calls = 0;
+    const kit = new RabbitTestKit({ deliverTwice: true, idempotencyStore: new MemoryIdempotencyStore() });
+    const { registry } = await boot(kit, [], {
+      idempotencyStore: { runOnce: () => Promise.reject(new Error('down')) },
+    });
+    await registry.register({ id: 'work', queues: new Queue('work'), idempotent: true }, () => calls++);
+
+    await kit.deliver('', 'work', {}, { messageId: 'm' });
+
+    expect(calls).toBe(1);
+  });
+
   it.each(['quorum', 'classic'] as const)('repeats each message of a %s queue once', async (type) => {
     const calls: unknown[] = [];
     const bindings = { queue: new Queue('work', { type }), exchange: orders, key: '#' };

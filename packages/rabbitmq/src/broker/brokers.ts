@@ -9,8 +9,8 @@ export class Brokers {
   constructor(private readonly services: AppServices) {}
 
   add(options: RabbitModuleOptions): Broker {
-    const urls = options.urls || this.services.driver.fallbackUrl;
-    const broker = new Broker(resolveOptions({ ...options, urls }), this.services);
+    const adapted = this.services.driver.adaptOptions?.(options) ?? options;
+    const broker = new Broker(resolveOptions(adapted), this.services);
     const { name } = broker.options;
     if (this.byName.has(name)) {
       throw invalidOptions(

@@ -10,8 +10,8 @@ import type { ConnectionSettings } from './settings.js';
 /** All that this package asks of a broker. It is the provider that the test kit overrides. */
 export interface RabbitDriver {
   readonly clock: Clock;
-  /** Stands in for an unset `urls`, for a driver that has no use for them. */
-  readonly fallbackUrl?: string;
+  /** Changes a module's options before they are checked, for a driver that stands in for what they name. */
+  adaptOptions?<Options extends { urls: unknown; idempotencyStore?: unknown }>(options: Options): Options;
   /** Takes the place of the management API, for a driver that must open no socket. */
   declareManaged?(declarable: ManagedDeclarable): void;
   /** Opens a connection that restores itself until it is closed. */

@@ -24,9 +24,9 @@ export interface MessageContext<Transaction = unknown> {
 
 /** The context of a listener with `ackMode: 'manual'`. Only the first of these calls counts. */
 export interface ManualAckContext<Transaction = unknown> extends MessageContext<Transaction> {
-  ack(): void;
+  ack: () => void;
   /** Fails the attempt, as throwing would: the message is retried, and at last parked. */
-  nack(error?: unknown): void;
+  nack: (error?: unknown) => void;
   /** Gives the message up without another attempt. */
-  reject(error?: unknown): void;
+  reject: (error?: unknown) => void;
 }

@@ -21,6 +21,8 @@ export interface IdempotencyStore {
     claim: IdempotencyClaim,
     work: (transaction?: unknown) => Promise<string | undefined>,
   ): Promise<IdempotencyOutcome>;
+  /** Asked by health, so that a wrong address shows before the first message. Rejects until the store has answered once. */
+  ready?(): Promise<void>;
   /** Called when the application shuts down, to close what the store itself opened. */
   close?(): Promise<void>;
 }

@@ -32,12 +32,14 @@ export class RabbitHealth {
   constructor(
     private readonly brokers: Brokers,
     private readonly containers: Containers,
+    private readonly undiscoveredListeners: () => string[],
   ) {}
 
   /** Never rejects. It asks the broker only about links. */
   async report(): Promise<HealthReport> {
     const brokers = this.brokers.all();
     const links = (await Promise.all(brokers.map(inspectLinks))).flat();
+    const stores = await Promise.all(brokers.map(inspectStore));
     const connections = brokers.flatMap(({ publishing, consuming }) => [publishing.status, consuming.status]);
     const listeners = this.containers.all().map(({ reporter }) => reporter.status);
     const line = (subject: string, { state, reason }: { state: string; reason?: string }): string =>
@@ -54,6 +56,11 @@ export class RabbitHealth {
       ...listeners
         .filter(({ state }) => !HEALTHY_LISTENER.has(state))
         .map((it) => line(`The listener ${it.id}`, it)),
+      ...this.undiscoveredListeners().map(
+        (name) =>
+          `The listeners of ${name} do not run: its module was loaded lazily. Import it, or use RabbitListenerRegistry.register()`,
+      ),
+      ...stores.filter((problem) => problem !== undefined),
       ...links.filter(({ state }) => state === 'down').map((it) => line(`The ${it.type} "${it.name}"`, it)),
     ];
     return { status: problems.length > 0 ? 'down' : 'up', problems, connections, listeners, links };
@@ -62,6 +69,15 @@ export class RabbitHealth {
   /** The report as a `@nestjs/terminus` indicator: `health.check([() => rabbitHealth.check()])`. */
   async check<Key extends string = 'rabbitmq'>(key = 'rabbitmq' as Key): Promise<Record<Key, HealthReport>> {
     return { [key]: await this.report() } as Record<Key, HealthReport>;
+  }
+}
+
+async function inspectStore({ options }: Broker): Promise<string | undefined> {
+  try {
+    await options.idempotencyStore?.ready?.();
+    return undefined;
+  } catch (error) {
+    return `The idempotency store is not ready: ${messageOf(error)}`;
   }
 }
 

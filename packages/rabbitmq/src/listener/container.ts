@@ -77,13 +77,16 @@ export class ListenerContainer {
     const stop = run.stop.signal;
     const { broker, reporter } = this;
     const flaps = new FlapGuard();
+    let announced = false;
     for (let failures = 0; ;) {
       await broker.changes.until(() => broker.canConsume, stop);
       if (stop.aborted) return;
       let pause = STANDBY_INTERVAL;
       try {
         const consumer = await this.consume(stop);
-        if (failures > 0 && consumer) reporter.say('log', 'is consuming again.');
+        if (announced && failures > 0 && consumer) reporter.say('log', 'is consuming again.');
+        if (!announced && !stop.aborted) reporter.say('log', `listens to "${this.plan.queue}".`);
+        announced = true;
         failures = 0;
         run.started.resolve();
         if (consumer) {

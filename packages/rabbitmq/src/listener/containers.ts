@@ -26,7 +26,9 @@ export class Containers {
       resolveRecoverer: this.resolveRecoverer,
     });
     if (this.byId.has(plan.id))
-      throw invalidOptions(`Two listeners have the id "${plan.id}". Give each its own.`);
+      throw invalidOptions(
+        `Two listeners have the id "${plan.id}". Give each its own, or list their class in the providers of one module only.`,
+      );
     for (const other of this.all()) if (other.broker === broker) assertNotSplit(other.plan, plan);
     const container = new ListenerContainer(plan, broker);
     this.byId.set(plan.id, container);

@@ -1,7 +1,13 @@
 import { invalidOptions } from '../support/errors.js';
 import { parseOptions } from '../support/option-schemas.js';
 import { Binding } from '../topology/binding.js';
-import { nameOf, valuesAmong, withoutUndefined, type Declarable } from '../topology/declarable.js';
+import {
+  assertAllSet,
+  nameOf,
+  valuesAmong,
+  withoutUndefined,
+  type Declarable,
+} from '../topology/declarable.js';
 import { nameFault } from '../topology/rules.js';
 import {
   listenerSchema,
@@ -54,7 +60,9 @@ export function layerListener(
   const shared = merge(decorator, overrides.get(group as string));
   const names = queueNames(shared);
   if (names.length === 0)
-    throw invalidOptions(`${origin} has no queue to listen to. Give it "queues" or "bindings".`);
+    throw invalidOptions(
+      `${origin} has no queue to listen to. Give it "queues" or "bindings". Is a setting unset?`,
+    );
   return names.map((queue) => {
     const fault = nameFault(queue);
     if (fault) throw invalidOptions(`A queue of ${origin} ${fault}`);
@@ -82,8 +90,9 @@ function bindingsOf({ bindings = [] }: ListenerOptions, queue: string): Binding[
   return [bindings]
     .flat()
     .filter((binding) => nameOf(binding.queue) === queue)
-    .flatMap(({ key, ...binding }) => {
-      const { exchange } = binding;
+    .flatMap((binding) => {
+      const { exchange, key } = binding;
+      if ('key' in binding) assertAllSet(`The binding of "${queue}"`, { key });
       if (key?.length === 0 && typeof key !== 'string')
         throw invalidOptions(`The binding of "${queue}" has an empty list of keys.`);
       if (key === undefined && typeof exchange === 'object' && /^(direct|topic)$/.test(exchange.type)) {

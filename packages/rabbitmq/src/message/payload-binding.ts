@@ -14,7 +14,7 @@ export interface PayloadTarget<T = unknown> {
   schema?: StandardSchemaV1<unknown, T>;
 }
 
-const BUILT_IN = new Set<unknown>([Object, Array, String, Number, Boolean, Buffer, Uint8Array, Function]);
+const BUILT_IN = new Set<unknown>([Object, Array, String, Number, Boolean, Buffer, Uint8Array]);
 
 let validator: Promise<typeof ClassValidator | undefined> | undefined;
 

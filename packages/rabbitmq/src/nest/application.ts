@@ -10,7 +10,7 @@ import type { MessageRecoverer } from '../retry/recoverers.js';
 import { SuspectLock } from '../retry/suspect-lock.js';
 import { invalidOptions } from '../support/errors.js';
 import { endsWithin } from '../support/time.js';
-import { Explorer } from './explorer.js';
+import { Explorer, hasListeners } from './explorer.js';
 import { Component } from './internals.js';
 
 const SHORTEST_FLUSH = 3000;
@@ -21,6 +21,7 @@ export class RabbitApplication {
   readonly brokers: Brokers;
   readonly containers = new Containers((source) => this.resolveRecoverer(source));
   private discovered?: Promise<void>;
+  private exploredModules = Infinity;
   private closed?: Promise<void>;
   private stoppingSince?: number;
 
@@ -35,10 +36,17 @@ export class RabbitApplication {
   }
 
   discover(): Promise<void> {
+    if (!this.discovered) this.exploredModules = this.modules.size;
     return (this.discovered ??= new Explorer(this.brokers, this.config).explore(
       this.components(),
       this.containers,
     ));
+  }
+
+  /** Nest tells nobody of a lazily loaded module, so its listeners can only be noticed afterwards. */
+  undiscoveredListeners(): string[] {
+    const late = Component.all(this.modules, this.moduleRef, this.exploredModules);
+    return late.filter(hasListeners).map(({ name }) => name);
   }
 
   connect(): Promise<void> {

@@ -21,7 +21,10 @@ function derived<T>(provide: Type<T>, useFactory: (application: RabbitApplicatio
     RabbitEvents,
     RabbitApplication,
     derived(RabbitListenerRegistry, (it) => new RabbitListenerRegistry(it.containers, it.brokers)),
-    derived(RabbitHealth, (it) => new RabbitHealth(it.brokers, it.containers)),
+    derived(
+      RabbitHealth,
+      (it) => new RabbitHealth(it.brokers, it.containers, () => it.undiscoveredListeners()),
+    ),
     derived(RabbitTopology, (it) => new RabbitTopology(it.brokers, it.containers, () => it.discover())),
   ],
   exports: [RabbitApplication, RabbitEvents, RabbitListenerRegistry, RabbitHealth, RabbitTopology],

@@ -2,6 +2,7 @@ import type { HandlerOptions } from '../listener/dispatch.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import { parseAddress } from '../message/reply-to.js';
 import type { ListenerOptions } from '../options/listener-options.js';
+import { invalidOptions } from '../support/errors.js';
 import { announcePipes } from './internals.js';
 import { record, type ParameterSource, type Pipe } from './metadata.js';
 
@@ -10,7 +11,14 @@ import { record, type ParameterSource, type Pipe } from './metadata.js';
  * On a class, it hands each message to one of the `@RabbitHandler` methods. It may be repeated.
  */
 export function RabbitListener(options: ListenerOptions): ClassDecorator & MethodDecorator {
-  return (target: object, method?: string | symbol): void => record('listener', options, target, method);
+  return (target: object, method?: string | symbol, descriptor?: unknown): void => {
+    record('listener', options, target, method);
+    if (method !== undefined && (typeof target === 'function' || !descriptor)) {
+      throw invalidOptions(
+        `The listener ${String(method)} is static or a property, and would never run. Make it a method.`,
+      );
+    }
+  };
 }
 
 /** Picks the messages that this method gets from its class's `@RabbitListener`. */

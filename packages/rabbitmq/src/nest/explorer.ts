@@ -10,7 +10,7 @@ import { layerListener, type LayeredListener } from '../listener/layers.js';
 import type { ListenerOptions } from '../options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { parseOptions } from '../support/option-schemas.js';
-import { isDeclarable } from '../topology/declarable.js';
+import { isDeclarable, isUnfinished } from '../topology/declarable.js';
 import type { Component, Method } from './internals.js';
 import { recorded } from './metadata.js';
 import { methodEndpoint } from './method-endpoint.js';
@@ -40,8 +40,10 @@ export class Explorer {
       const { instance } = component;
       if (typeof instance !== 'object' || instance === null || seen.has(instance)) continue;
       seen.add(instance);
-      const values = (Array.isArray(instance) ? instance.flat() : [instance]).filter(isDeclarable);
+      const provided: unknown[] = Array.isArray(instance) ? instance.flat() : [instance];
+      const values = provided.filter(isDeclarable);
       const origin = `the provider ${component.name}`;
+      if (provided.some(isUnfinished)) throw unfinished(`The provider ${component.name}`);
       if (values.length > 0) this.brokers.get(undefined, origin).topology.add(values, origin);
       else await this.exploreClass(component, Object.getPrototypeOf(instance) as object | null);
     }
@@ -99,11 +101,7 @@ export class Explorer {
     const values = [await ((component.instance as Record<string, Method>)[method] as Method)()].flat(
       Infinity,
     );
-    if (!values.every(isDeclarable)) {
-      throw invalidOptions(
-        `${origin} must return queues, exchanges or bindings. Is .build() or .with(key) missing?`,
-      );
-    }
+    if (!values.every(isDeclarable)) throw unfinished(origin);
     this.brokers.get(connection, origin).topology.add(values, origin);
   }
 
@@ -116,4 +114,21 @@ export class Explorer {
       this.found.push({ listener, endpoint, broker });
     }
   }
+}
+
+function unfinished(origin: string): Error {
+  return invalidOptions(
+    `${origin} must give queues, exchanges or bindings. Is .build() or .with(key) missing?`,
+  );
+}
+
+/** Whether a component's class, or one of its methods, is a listener. */
+export function hasListeners({ instance }: Component): boolean {
+  const prototype = Object.getPrototypeOf(instance ?? {}) as object | null;
+  if (typeof prototype?.constructor !== 'function') return false;
+  const methods = new MetadataScanner().getAllMethodNames(prototype);
+  return (
+    recorded('listener', prototype.constructor).length > 0 ||
+    methods.some((it) => recorded('listener', prototype, it).length > 0)
+  );
 }

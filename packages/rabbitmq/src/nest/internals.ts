@@ -79,12 +79,15 @@ export class Component {
     this.container = (moduleRef as unknown as { container: NestContainer }).container;
   }
 
-  static all(modules: ModulesContainer, moduleRef: ModuleRef): Component[] {
-    return [...modules.values()].flatMap((module) =>
-      [...module.providers.values(), ...module.controllers.values()]
-        .filter((wrapper) => !wrapper.isAlias)
-        .map((wrapper) => new Component(wrapper as InstanceWrapper, module, moduleRef)),
-    );
+  /** Those of all modules, or of those after the first `skip`. */
+  static all(modules: ModulesContainer, moduleRef: ModuleRef, skip = 0): Component[] {
+    return [...modules.values()]
+      .slice(skip)
+      .flatMap((module) =>
+        [...module.providers.values(), ...module.controllers.values()]
+          .filter((wrapper) => !wrapper.isAlias)
+          .map((wrapper) => new Component(wrapper as InstanceWrapper, module, moduleRef)),
+      );
   }
 
   get token(): unknown {

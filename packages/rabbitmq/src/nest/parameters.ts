@@ -3,6 +3,7 @@ import type { MessageContext } from '../delivery/context.js';
 import type { PayloadClass } from '../message/converter.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import type { ListenerOptions } from '../options/listener-options.js';
+import { invalidOptions } from '../support/errors.js';
 import { customParameters, type CustomParameter } from './internals.js';
 import { recorded, type ParameterMetadata } from './metadata.js';
 
@@ -34,6 +35,11 @@ export function readSignature(type: Type, method: string, listener: ListenerOpti
   const payload = parameters.find((it) => it.source === 'payload') as Parameter & { target: PayloadTarget };
   const reflected: unknown = types[payload.index];
   const named = payload.target.type ?? listener.payloadType;
+  if (reflected === Function && !named && !(payload.target.schema ?? listener.schema)) {
+    throw invalidOptions(
+      `The payload of ${type.name}.${method} would not be validated: its class comes from "import type". Use a plain import.`,
+    );
+  }
   // Interfaces and unions reflect as Object, and lists as Array, which says nothing of their items.
   const inferred =
     reflected === Object || reflected === Array ? undefined : (reflected as PayloadClass | undefined);

@@ -1,6 +1,8 @@
 import {
   ConfigurableModuleBuilder,
+  Inject,
   Module,
+  Optional,
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
 } from '@nestjs/common';
@@ -34,6 +36,12 @@ const { ConfigurableModuleClass: Configurable } = new ConfigurableModuleBuilder<
 /** Connects the app to RabbitMQ. It is global: import it once for each broker. */
 @Module({})
 export class RabbitModule {
+  /** @internal */
+  constructor(@Optional() @Inject(RabbitApplication) application?: unknown) {
+    if (!application)
+      throw invalidOptions('Import RabbitModule.forRoot({ urls }) once, not RabbitModule alone.');
+  }
+
   static forRoot(options: RabbitModuleOptions): DynamicModule {
     return RabbitModule.forRootAsync({ name: options?.name, useFactory: () => options });
   }

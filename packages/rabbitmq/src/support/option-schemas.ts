@@ -1,11 +1,9 @@
 import { z } from 'zod';
 import { invalidOptions } from './errors.js';
+import { fromDigits } from './text.js';
 import { LONGEST_TIMER } from './time.js';
 
-/** Digits count as a number, since that is what an environment variable holds. */
 export function integer(min: number, max = LONGEST_TIMER): z.ZodType<number> {
-  const fromDigits = (value: unknown): unknown =>
-    typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
   return z.preprocess(fromDigits, z.int().min(min).max(max));
 }
 

@@ -1,5 +1,5 @@
 import { Binding } from './binding.js';
-import type { Arguments } from './declarable.js';
+import { markUnfinished, type Arguments } from './declarable.js';
 import type { Exchange, FanoutExchange, HeadersExchange } from './exchange.js';
 import type { Queue } from './queue.js';
 
@@ -17,7 +17,9 @@ interface HeadersStage {
 
 /** Builds a `Binding` with Spring's method names: `BindingBuilder.bind(queue).to(exchange).with('key')`. */
 export class BindingBuilder {
-  private constructor(private readonly destination: string | Queue | Exchange) {}
+  private constructor(private readonly destination: string | Queue | Exchange) {
+    markUnfinished(this);
+  }
 
   /** Starts from a queue, a queue's name, or an exchange. */
   static bind(destination: string | Queue | Exchange): BindingBuilder {
@@ -33,24 +35,25 @@ export class BindingBuilder {
       typeof destination === 'object' && destination.kind === 'exchange'
         ? { destinationExchange: destination }
         : { queue: destination };
-    const bind = (key?: string, args?: Arguments): Binding =>
+    const bind = (key: string, args?: Arguments): Binding =>
       new Binding({ ...target, exchange, key, arguments: args });
     const type = typeof exchange === 'object' ? exchange.type : undefined;
-    if (type === 'fanout') return bind();
-    if (type !== 'headers') return { with: bind, withQueueName: () => bind(bind().destination) };
+    if (type === 'fanout') return bind('');
+    if (type !== 'headers')
+      return markUnfinished<KeyStage>({ with: bind, withQueueName: () => bind(bind('').destination) });
 
     const match = (mode: 'all' | 'any', headers: Arguments): Binding => {
       // The broker skips x- headers unless told otherwise, and the binding would match everything.
       const suffix = Object.keys(headers).some((name) => name.startsWith('x-')) ? '-with-x' : '';
       return bind('', { ...headers, 'x-match': mode + suffix });
     };
-    return {
+    return markUnfinished<HeadersStage>({
       where: (header) => ({
         matches: (value) => match('all', { [header]: value }),
         exists: () => match('all', { [header]: null }),
       }),
       whereAll: (headers) => ({ match: () => match('all', headers) }),
       whereAny: (headers) => ({ match: () => match('any', headers) }),
-    };
+    });
   }
 }

@@ -1,5 +1,6 @@
 import { invalidOptions } from '../support/errors.js';
 import {
+  assertAllSet,
   assertNoOtherOptions,
   DeclarableValue,
   nameOf,
@@ -27,8 +28,10 @@ export class Binding extends DeclarableValue {
   /** The values that this one holds, which are declared with it. */
   readonly parts: readonly Declarable[];
 
-  constructor({ exchange, queue, destinationExchange, key = '', arguments: raw, ...others }: BindingOptions) {
+  constructor(options: BindingOptions) {
     super();
+    const { exchange, queue, destinationExchange, key = '', arguments: raw, ...others } = options;
+    if ('key' in options) assertAllSet('A binding', { key: options.key });
     assertNoOtherOptions('A binding', others);
     const destination = queue ?? destinationExchange;
     if (exchange === undefined || destination === undefined) {

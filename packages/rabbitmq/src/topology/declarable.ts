@@ -6,6 +6,7 @@ import type { Queue } from './queue.js';
 
 // Not instanceof: `import` and `require` load different classes into one process.
 const DECLARABLE = Symbol.for('nestjs-warren.declarable');
+const UNFINISHED = Symbol.for('nestjs-warren.unfinished');
 
 /** The arguments of a queue, an exchange or a binding. */
 export type Arguments = Readonly<Record<string, unknown>>;
@@ -69,4 +70,19 @@ export function assertOptionsObject(owner: string, options: unknown): void {
 export function assertNoOtherOptions(owner: string, others: object): void {
   const [unknown] = Object.keys(others);
   if (unknown) throw invalidOptions(`${owner} has no option "${unknown}". Raw arguments go in "arguments".`);
+}
+
+/** An unset variable must not quietly take away a dead-letter exchange, a limit or a key. */
+export function assertAllSet(owner: string, values: object): void {
+  const [unset] = Object.entries(values).find(([, value]) => value === undefined) ?? [];
+  if (unset) throw invalidOptions(`${owner} was given undefined as its ${unset}. Is a setting unset?`);
+}
+
+/** Whether `value` is a builder, or a binding that still lacks its key. */
+export function isUnfinished(value: unknown): boolean {
+  return typeof value === 'object' && value !== null && Object.hasOwn(value, UNFINISHED);
+}
+
+export function markUnfinished<T extends object>(builder: T): T {
+  return Object.defineProperty(builder, UNFINISHED, { value: true });
 }

@@ -1,4 +1,4 @@
-import type { Arguments } from './declarable.js';
+import { assertAllSet, markUnfinished, type Arguments } from './declarable.js';
 import {
   DirectExchange,
   FanoutExchange,
@@ -14,7 +14,9 @@ export class ExchangeBuilder<T extends Exchange> {
     private readonly type: new (name: string, options: ExchangeOptions) => T,
     private readonly name: string,
     private readonly options: ExchangeOptions = {},
-  ) {}
+  ) {
+    markUnfinished(this);
+  }
 
   static directExchange(name: string): ExchangeBuilder<DirectExchange> {
     return new ExchangeBuilder(DirectExchange, name);
@@ -61,6 +63,7 @@ export class ExchangeBuilder<T extends Exchange> {
   }
 
   private with(options: ExchangeOptions): ExchangeBuilder<T> {
+    assertAllSet('An exchange', options);
     return new ExchangeBuilder(this.type, this.name, { ...this.options, ...options });
   }
 }

@@ -1,4 +1,4 @@
-import type { Arguments } from './declarable.js';
+import { assertAllSet, markUnfinished, type Arguments } from './declarable.js';
 import type { Exchange } from './exchange.js';
 import { AnonymousQueue, Queue, type QueueOptions } from './queue.js';
 
@@ -7,7 +7,9 @@ export class QueueBuilder {
   private constructor(
     private readonly make: (options: QueueOptions) => Queue,
     private readonly options: QueueOptions,
-  ) {}
+  ) {
+    markUnfinished(this);
+  }
 
   static durable(name: string): QueueBuilder {
     return new QueueBuilder((options) => new Queue(name, options), { durable: true });
@@ -89,6 +91,7 @@ export class QueueBuilder {
   }
 
   private with(options: QueueOptions): QueueBuilder {
+    assertAllSet('A queue', options);
     return new QueueBuilder(this.make, { ...this.options, ...options });
   }
 }

@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { fromDigits } from '../support/text.js';
 import {
+  assertAllSet,
   assertNoOtherOptions,
   assertOptionsObject,
   DeclarableValue,
@@ -122,19 +124,20 @@ function statedArguments(name: string, options: QueueOptions): Arguments {
   const { ttl, expires, maxLength, maxLengthBytes, overflow, maxPriority, deliveryLimit, ...rest } = options;
   const { deadLetterExchange, deadLetterRoutingKey, singleActiveConsumer, arguments: raw, ...others } = rest;
   assertNoOtherOptions(`Queue "${name}"`, others);
+  if ('deadLetterExchange' in options) assertAllSet(`Queue "${name}"`, { deadLetterExchange });
   return {
     ...withoutUndefined(raw ?? {}),
     ...withoutUndefined({
-      'x-message-ttl': ttl,
-      'x-expires': expires,
-      'x-max-length': maxLength,
-      'x-max-length-bytes': maxLengthBytes,
+      'x-message-ttl': fromDigits(ttl),
+      'x-expires': fromDigits(expires),
+      'x-max-length': fromDigits(maxLength),
+      'x-max-length-bytes': fromDigits(maxLengthBytes),
       'x-overflow': overflow,
       'x-dead-letter-exchange': deadLetterExchange && nameOf(deadLetterExchange),
       'x-dead-letter-routing-key': deadLetterRoutingKey,
-      'x-max-priority': maxPriority,
+      'x-max-priority': fromDigits(maxPriority),
       'x-single-active-consumer': singleActiveConsumer || undefined,
-      'x-delivery-limit': deliveryLimit,
+      'x-delivery-limit': fromDigits(deliveryLimit),
     }),
   };
 }
