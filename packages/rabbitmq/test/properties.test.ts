@@ -28,16 +28,21 @@ it('settles each finished delivery exactly once, and never an unfinished one', (
         expect(outstanding.delete(tag)).toBe(true);
         settled.set(tag, how);
       };
-      const acknowledger = new Acknowledger({
-        ack: (tag, multiple) =>
-          [tag, ...[...outstanding].filter((it) => multiple && it < tag)].forEach((it) => settle(it, 'ack')),
-        reject: (tag) => settle(tag, 'reject'),
-      });
+      const acknowledger = new Acknowledger(
+        {
+          ack: (tag, multiple) =>
+            [tag, ...[...outstanding].filter((it) => multiple && it < tag)].forEach((it) =>
+              settle(it, 'ack'),
+            ),
+          reject: (tag) => settle(tag, 'reject'),
+        },
+        8,
+      );
 
       for (const { pick, action, flush } of events) {
         const [tag] = unfinished.splice(pick % Math.min(unfinished.length, 4), 1) as [number];
         wanted.set(tag, action);
-        if (action === 'ack') acknowledger.ack(tag);
+        if (action === 'ack') acknowledger.ack(tag, unfinished.length);
         else acknowledger.reject(tag, false);
         if (flush) acknowledger.flush();
       }

@@ -154,8 +154,11 @@ export class Broker implements Outlet {
 
   /** Gives unconfirmed sends `timeout` to be confirmed, and then closes whatever the broker does. */
   async close(timeout: number): Promise<void> {
-    const confirmed = Promise.all(this.publishers.map((publisher) => publisher.whenIdle()));
-    await Promise.all([endsWithin(timeout, confirmed), ...this.chores]);
+    const chores = Promise.all(this.chores);
+    const confirmed = chores.then(() =>
+      Promise.all(this.publishers.map((publisher) => publisher.whenIdle())),
+    );
+    await Promise.all([endsWithin(timeout, confirmed), chores]);
     this.closer.abort();
     for (const publisher of this.publishers) publisher.close();
     await Promise.all([this.publishing.close(), this.consuming.close()]);

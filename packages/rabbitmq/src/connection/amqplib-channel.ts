@@ -1,9 +1,15 @@
-import type { ConfirmChannel, Message as AmqplibMessage } from 'amqplib';
-import type { AddressedMessage, ReceivedMessage } from '../message/message.js';
+import type { ConfirmChannel, Message as AmqplibMessage, Options } from 'amqplib';
+import {
+  mergeProperties,
+  type AddressedMessage,
+  type MessageHeaders,
+  type ReceivedMessage,
+} from '../message/message.js';
 import { deferred, ignore } from '../support/maybe-promise.js';
 import type { Binding } from '../topology/binding.js';
 import type { Exchange } from '../topology/exchange.js';
 import type { Queue } from '../topology/queue.js';
+import { HeaderCarrier } from './amqplib-headers.js';
 import type { DriverChannel, QueueInfo } from './driver.js';
 
 const received = ({ content, properties, fields }: AmqplibMessage): ReceivedMessage => ({
@@ -15,11 +21,14 @@ const received = ({ content, properties, fields }: AmqplibMessage): ReceivedMess
   deliveryTag: fields.deliveryTag,
 });
 
+const NO_PROPERTIES = {};
+
 const tagged = (deliveryTag: number): AmqplibMessage => ({ fields: { deliveryTag } }) as AmqplibMessage;
 
 export class AmqplibChannel implements DriverChannel {
   closed = false;
   private readonly ended = deferred();
+  private readonly headers = new HeaderCarrier();
   private refusal?: Error;
   private consumerTag?: string;
 
@@ -47,6 +56,10 @@ export class AmqplibChannel implements DriverChannel {
     if (!this.closed) this.raw.close().catch(ignore);
     this.closed = true;
     return this.ended.promise;
+  }
+
+  async roundTrip(): Promise<void> {
+    await this.raw.prefetch(0);
   }
 
   async declareQueue(
@@ -109,7 +122,9 @@ export class AmqplibChannel implements DriverChannel {
   }
 
   publish(message: AddressedMessage, mandatory: boolean, confirmed?: (error: unknown) => void): void {
-    const options = { ...message.properties, mandatory };
+    const options: Options.Publish = mergeProperties(message.properties, NO_PROPERTIES);
+    options.mandatory = mandatory;
+    options.headers &&= this.headers.load(options.headers as MessageHeaders);
     this.raw.publish(message.exchange, message.routingKey, message.body, options, confirmed);
   }
 

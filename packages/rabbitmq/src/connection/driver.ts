@@ -58,6 +58,8 @@ export interface DriverChannel {
   onClose(listener: (refusal?: Error) => void): () => void;
   /** Sends what was queued first. Never rejects. */
   close(): Promise<void>;
+  /** Resolves once the broker has read all that was sent on this channel before. Not for a consumer's channel. */
+  roundTrip(): Promise<void>;
 
   declareQueue(name: string, definition: Queue): Promise<QueueInfo>;
   declareExchange(exchange: Exchange): Promise<void>;

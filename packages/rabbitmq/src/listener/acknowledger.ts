@@ -1,17 +1,29 @@
 import type { DriverChannel } from '../connection/driver.js';
 
-/** Acks once a turn: cumulatively as far as nothing is unfinished, and singly beyond that. */
+const LONGEST_WAIT = 10;
+
+/** Acks many at a time: cumulatively as far as nothing is unfinished, and singly beyond that. */
 export class Acknowledger {
   /** Every tag up to this one is settled. */
   private floor = 0;
   /** Tags above the floor that the broker has been told of. */
   private readonly settledAhead = new Set<number>();
   private finished: number[] = [];
+  private timer?: NodeJS.Timeout;
+  private urgent = false;
 
-  constructor(private readonly channel: Pick<DriverChannel, 'ack' | 'reject'>) {}
+  constructor(
+    private readonly channel: Pick<DriverChannel, 'ack' | 'reject'>,
+    private readonly prefetch: number,
+  ) {}
 
-  ack(tag: number): void {
-    if (this.finished.push(tag) === 1) setImmediate(() => this.flush());
+  /** Each ack is a disk write to a quorum queue, so acks gather for a moment unless the broker is short of room. */
+  ack(tag: number, unfinished: number): void {
+    const held = this.finished.push(tag) + unfinished;
+    if (this.urgent) return;
+    this.urgent = 2 * held >= this.prefetch;
+    if (this.urgent) setImmediate(() => this.flush());
+    else this.timer ??= setTimeout(() => this.flush(), LONGEST_WAIT);
   }
 
   reject(tag: number, requeue: boolean): void {
@@ -22,6 +34,9 @@ export class Acknowledger {
   flush(): void {
     const tags = this.finished.sort((a, b) => a - b);
     this.finished = [];
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.urgent = false;
     let covered = 0;
     for (;;) {
       if (tags[covered] === this.floor + 1) covered++;

@@ -37,8 +37,9 @@ export class Consumer implements DeliverySource {
     readonly converter: MessageConverter,
     private readonly plan: ListenerPlan,
     private readonly pipeline: Handle,
+    gathersAcks: boolean,
   ) {
-    this.acknowledger = new Acknowledger(channel);
+    this.acknowledger = new Acknowledger(channel, gathersAcks ? plan.prefetch : 1);
     channel.onClose((refusal) => this.lose(refusal ? replyTextOf(refusal) : 'its channel was closed'));
   }
 
@@ -99,7 +100,7 @@ export class Consumer implements DeliverySource {
   }
 
   private settle(tag: number, outcome: Outcome): void {
-    if (outcome.kind === 'done') this.acknowledger.ack(tag);
+    if (outcome.kind === 'done') this.acknowledger.ack(tag, this.unfinished - 1);
     else if (outcome.kind === 'rejected') this.acknowledger.reject(tag, false);
     // Only once the cancel is through, or it would come straight back. Otherwise closing the channel returns it.
     else void this.cancelled?.then(() => this.acknowledger.reject(tag, true));

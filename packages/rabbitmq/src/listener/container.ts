@@ -128,6 +128,8 @@ export class ListenerContainer {
       plan.options.converter ?? broker.options.template.converter,
       plan,
       composePipeline(plan, broker, this.parking, reporter),
+      // Under a virtual clock, no wait may take real time.
+      !broker.clock.hold,
     );
     this.consumers.add(consumer);
     void consumer.ended.then(() => consumer.whenIdle()).then(() => this.consumers.delete(consumer));

@@ -1,9 +1,17 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import type { Delivery } from '../delivery/delivery.js';
 import type { Reply } from '../message/converter.js';
 import { Header } from '../message/headers.js';
-import { postProcess, withHeaders, type Message, type MessagePostProcessor } from '../message/message.js';
-import { DIRECT_REPLY_TO, parseAddress } from '../message/reply-to.js';
+import {
+  addressed,
+  mergeProperties,
+  postProcess,
+  stamp,
+  withHeaders,
+  type Message,
+  type MessagePostProcessor,
+} from '../message/message.js';
+import { isDirectReply, parseAddress } from '../message/reply-to.js';
 import type { Outbox } from '../publishing/outbox.js';
 import type { Endpoint } from './endpoint.js';
 
@@ -38,24 +46,21 @@ export class Replier {
     const { replyTo, correlationId, messageId, headers } = delivery.content.properties;
     const address = delivery.isRequest ? parseAddress(replyTo as string) : this.endpoint.sendTo?.(delivery);
     if (!address) return;
-    const direct = address.routingKey.startsWith(DIRECT_REPLY_TO);
     // golevelup ignores a reply that does not echo this.
     const requestId = headers?.[Header.requestId];
-    const properties = {
-      ...reply.properties,
-      headers:
-        requestId === undefined
-          ? reply.properties.headers
-          : { ...reply.properties.headers, [Header.requestId]: requestId },
+    const properties = mergeProperties(reply.properties, {
+      headers: requestId === undefined ? undefined : { [Header.requestId]: requestId },
       correlationId: correlationId ?? messageId,
-      messageId: direct || !messageId ? randomUUID() : derivedId(delivery.source.queue, messageId),
-      timestamp: Math.floor(Date.now() / 1000),
-      deliveryMode: 2,
-    };
+    });
+    // A direct reply is neither stored nor repeated, and has no use for these.
+    if (!isDirectReply(address)) {
+      properties.messageId = messageId ? derivedId(delivery.source.queue, messageId) : undefined;
+      stamp(properties);
+    }
     const { listenerOutbox, options } = this.broker;
     const message = postProcess({ body: reply.body, properties }, options.template.beforeSendPostProcessors);
     // A caller that has gone away is no failure, but a @SendTo address that leads nowhere is.
-    await listenerOutbox.send({ ...address, ...message }, 'reply', !delivery.isRequest, delivery);
+    await listenerOutbox.send(addressed(address, message), 'reply', !delivery.isRequest, delivery);
   }
 }
 

@@ -92,14 +92,15 @@ class HeaderWriter {
   }
 
   private table(table: object, header: string | undefined, depth: number): MessageHeaders {
-    const entries = Object.entries(table).filter(([, value]) => value !== undefined);
+    const copy: MessageHeaders = { ...table };
     this.bytes += 4;
-    for (const entry of entries) {
-      assertShortString('A header name', entry[0]);
-      this.bytes += 1 + Buffer.byteLength(entry[0]);
-      entry[1] = this.value(entry[1], header ?? entry[0], depth + 1);
+    for (const name of Object.keys(copy)) {
+      if (copy[name] === undefined) continue;
+      assertShortString('A header name', name);
+      this.bytes += 1 + Buffer.byteLength(name);
+      copy[name] = this.value(copy[name], header ?? name, depth + 1);
     }
-    return Object.fromEntries(entries);
+    return copy;
   }
 
   private value(value: unknown, header: string, depth: number): unknown {

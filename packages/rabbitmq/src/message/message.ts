@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+
 /** A message's headers: strings, finite numbers, booleans, null, Buffers, and arrays and objects of these. */
 export type MessageHeaders = Record<string, unknown>;
 
@@ -52,11 +54,50 @@ export function postProcess(message: Message, processors: readonly MessagePostPr
 }
 
 /** Adds headers; one set to `undefined` is left off the wire. */
-export function withHeaders<T extends Message>(message: T, headers: MessageHeaders): T {
-  const { properties } = message;
-  return { ...message, properties: { ...properties, headers: { ...properties.headers, ...headers } } };
+export function withHeaders({ body, properties }: Message, headers: MessageHeaders): Message {
+  return { body, properties: mergeProperties(properties, { headers }) };
+}
+
+export function addressed(
+  { exchange, routingKey }: Address,
+  { body, properties }: Message,
+): AddressedMessage {
+  return { exchange, routingKey, body, properties };
 }
 
 export function describeAddress({ exchange, routingKey }: Address): string {
   return exchange === '' ? `queue "${routingKey}"` : `exchange "${exchange}" with key "${routingKey}"`;
+}
+
+/**
+ * `over`, and `under` where that is silent. Spelt out: V8 gives each spread that adds a key a shape of its own,
+ * and reading such objects cost a fifth of a send.
+ */
+export function mergeProperties(under: MessageProperties, over: MessageProperties): MessageProperties {
+  return {
+    contentType: over.contentType ?? under.contentType,
+    contentEncoding: over.contentEncoding ?? under.contentEncoding,
+    headers:
+      under.headers && over.headers
+        ? Object.assign({}, under.headers, over.headers)
+        : (over.headers ?? under.headers),
+    deliveryMode: over.deliveryMode ?? under.deliveryMode,
+    priority: over.priority ?? under.priority,
+    correlationId: over.correlationId ?? under.correlationId,
+    replyTo: over.replyTo ?? under.replyTo,
+    expiration: over.expiration ?? under.expiration,
+    messageId: over.messageId ?? under.messageId,
+    timestamp: over.timestamp ?? under.timestamp,
+    type: over.type ?? under.type,
+    userId: over.userId ?? under.userId,
+    appId: over.appId ?? under.appId,
+  };
+}
+
+/** Fills in what every message of ours has: persistence, an id and a time. */
+export function stamp(properties: MessageProperties): MessageProperties {
+  properties.deliveryMode ??= 2;
+  properties.messageId ??= randomUUID();
+  properties.timestamp ??= Math.floor(Date.now() / 1000);
+  return properties;
 }

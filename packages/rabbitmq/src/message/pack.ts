@@ -1,7 +1,7 @@
 import { invalidMessage } from '../support/errors.js';
 import { assertNotCompressed } from './content-type.js';
 import { Header } from './headers.js';
-import { withHeaders, type Message } from './message.js';
+import { mergeProperties, withHeaders, type Message } from './message.js';
 
 const FORMAT = 'lengthHeader4';
 export const LENGTH_PREFIX_BYTES = 4;
@@ -30,6 +30,7 @@ export function isPack({ properties }: Message): boolean {
 /** The members of a pack, each with the id `<messageId>:<index>`. Their bodies share its memory. */
 export function unpack({ body, properties }: Message): Message[] {
   const { [Header.batchFormat]: _format, [Header.batchSize]: _size, ...headers } = properties.headers ?? {};
+  const shared = { ...properties, headers };
   assertNotCompressed(properties.contentEncoding);
   const members: Message[] = [];
   let offset = 0;
@@ -41,7 +42,7 @@ export function unpack({ body, properties }: Message): Message[] {
       throw invalidMessage(`The pack has more than ${MAX_PACK_MEMBERS} members.`);
     }
     const messageId = properties.messageId && `${properties.messageId}:${members.length}`;
-    members.push({ body: body.subarray(start, offset), properties: { ...properties, headers, messageId } });
+    members.push({ body: body.subarray(start, offset), properties: mergeProperties(shared, { messageId }) });
   } while (offset < body.length);
   return members;
 }

@@ -10,3 +10,7 @@ export function parseAddress(text: string): Address {
     ? { exchange: text.slice(0, slash), routingKey: text.slice(slash + 1) }
     : { exchange: '', routingKey: text };
 }
+
+export function isDirectReply({ exchange, routingKey }: Address): boolean {
+  return exchange === '' && routingKey.startsWith(DIRECT_REPLY_TO);
+}

@@ -1,4 +1,5 @@
 import Denque from 'denque';
+import { ChurningMap } from '../support/churning-map.js';
 import type { Send } from './send.js';
 
 const WINDOW_SENDS = 2048;
@@ -8,7 +9,7 @@ const WINDOW_BYTES = 32 * 2 ** 20;
 export class Lane {
   readonly waiting = new Denque<Send>();
   /** Written and unconfirmed, oldest first. One for each return key, so that a return has one owner. */
-  readonly flying = new Map<string, Send>();
+  readonly flying = new ChurningMap<Send>();
   /** Whether the broker has taken a send to this exchange on this connection. */
   proven = false;
   /** How many of the next sends go alone, because one of them may have closed the shared channel. */
@@ -30,7 +31,7 @@ export class Lane {
 
   hasRoomFor(send: Send): boolean {
     return (
-      this.flying.size < WINDOW_SENDS && this.flyingBytes < WINDOW_BYTES && !this.flying.has(send.returnKey)
+      this.flying.size < WINDOW_SENDS && this.flyingBytes < WINDOW_BYTES && !this.flying.get(send.returnKey)
     );
   }
 
@@ -43,17 +44,16 @@ export class Lane {
   }
 
   land(send: Send): void {
-    if (this.flying.get(send.returnKey) !== send) return;
-    this.flying.delete(send.returnKey);
-    this.flyingBytes -= send.bytes;
+    if (this.flying.delete(send.returnKey, send)) this.flyingBytes -= send.bytes;
   }
 
   /** Puts what was in flight back at the front, in order, and returns how many those are. */
   recall(): number {
     const sends = [...this.flying.values()];
-    for (const send of sends.toReversed()) this.waiting.unshift(send);
-    this.flying.clear();
-    this.flyingBytes = 0;
+    for (const send of sends.toReversed()) {
+      this.land(send);
+      this.waiting.unshift(send);
+    }
     return sends.length;
   }
 

@@ -1,11 +1,14 @@
 import type { Declarer } from '../admin/declarer.js';
 import { assertEncodable } from '../message/encodable.js';
 import type { AddressedMessage } from '../message/message.js';
+import { isDirectReply } from '../message/reply-to.js';
 import type { Instrumentation, InstrumentedSend } from '../monitoring/instrumentation.js';
-import { isRabbitError } from '../support/errors.js';
+import { isRabbitError, type RabbitError } from '../support/errors.js';
+import { ignore } from '../support/maybe-promise.js';
 import type { Declarable } from '../topology/declarable.js';
 import type { Queue } from '../topology/queue.js';
-import type { Publisher } from './publisher.js';
+import { DirectReplies } from './direct-replies.js';
+import type { Outlet, Publisher } from './publisher.js';
 import { Send, type SendCallback } from './send.js';
 
 export type Purpose = InstrumentedSend['purpose'];
@@ -16,42 +19,44 @@ export interface HelperQueue {
   routes: readonly Declarable[];
 }
 
-interface OutboxBroker {
+interface OutboxBroker extends Outlet {
   readonly options: { name?: string; declare: boolean };
   readonly instrumentation?: Instrumentation;
   readonly declarer: Declarer;
 }
 
-/** The one way in to a publisher: every message is traced and checked here. */
+type Ended = ((error?: Error) => void) | undefined;
+
+/** The one way in to a publisher: every message is traced and checked here. It may change a message's properties. */
 export class Outbox {
+  private readonly directReplies: DirectReplies;
+
   constructor(
     readonly publisher: Publisher,
     private readonly broker: OutboxBroker,
-  ) {}
+  ) {
+    this.directReplies = new DirectReplies(broker, (reply) =>
+      publisher.enqueue(new Send(reply, false, ignore)),
+    );
+  }
 
-  /** Throws at once if the message cannot be encoded. It takes over `message`, and may change its properties. */
-  prepare(
-    message: AddressedMessage,
-    purpose: Purpose,
-    mandatory: boolean,
-    done: SendCallback,
-    delivery?: object,
-  ): Send {
-    const { instrumentation, options } = this.broker;
-    const ended = instrumentation?.send({ ...message, purpose, delivery, connection: options.name });
-    try {
-      assertEncodable(message);
-    } catch (error) {
-      ended?.(error as Error);
-      throw error;
-    }
+  /** Throws at once if the message cannot be encoded. */
+  prepare(message: AddressedMessage, purpose: Purpose, mandatory: boolean, done: SendCallback): Send {
+    const ended = this.admit(message, purpose);
     return new Send(message, mandatory, ended ? (error, send) => (ended(error), done(error, send)) : done);
   }
 
+  /** Resolves once the broker has confirmed the message, or once a direct reply is on its way. */
   send(message: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): Promise<void> {
     return new Promise((resolve, reject) => {
-      const done: SendCallback = (error) => (error ? reject(error) : resolve());
-      this.publisher.enqueue(this.prepare(message, purpose, mandatory, done, delivery));
+      const ended = this.admit(message, purpose, delivery);
+      const done = (error?: RabbitError): void => {
+        ended?.(error);
+        if (error) reject(error);
+        else resolve();
+      };
+      if (isDirectReply(message) && this.directReplies.write(message)) done();
+      else this.publisher.enqueue(new Send(message, mandatory, done));
     });
   }
 
@@ -69,6 +74,28 @@ export class Outbox {
       await declarer.declareHelper(queue, routes, declaration);
       return send();
     }
+  }
+
+  /** Returns what telemetry wants called when the send has ended. */
+  private admit(message: AddressedMessage, purpose: Purpose, delivery?: object): Ended {
+    const { instrumentation, options } = this.broker;
+    const { exchange, routingKey, body, properties } = message;
+    const ended = instrumentation?.send({
+      exchange,
+      routingKey,
+      body,
+      properties,
+      purpose,
+      delivery,
+      connection: options.name,
+    });
+    try {
+      assertEncodable(message);
+    } catch (error) {
+      ended?.(error as Error);
+      throw error;
+    }
+    return ended;
   }
 }
 

@@ -18,7 +18,8 @@ export interface Outlet {
   readonly changes: Changes;
   readonly closing: AbortSignal;
   whyUnavailable(): string | undefined;
-  readonly publishing: Pick<Connection, 'restart'>;
+  readonly publishing: Connection;
+  finishBeforeClose(chore: Promise<unknown>): Promise<void>;
 }
 
 const PROBE_CHANNELS = 8;

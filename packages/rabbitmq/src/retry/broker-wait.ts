@@ -1,6 +1,6 @@
 import type { Delivery } from '../delivery/delivery.js';
 import type { Reporter } from '../delivery/reporter.js';
-import type { MessagePostProcessor } from '../message/message.js';
+import { addressed, type MessagePostProcessor } from '../message/message.js';
 import type { HelperQueue, Outbox } from '../publishing/outbox.js';
 import { failedCopy, isIncomplete } from './failed-copy.js';
 import { retryQueue } from './helper-queues.js';
@@ -30,7 +30,7 @@ export function brokerWait(
       if (isIncomplete(copy)) return false;
       const address = { exchange: helper.queue.name, routingKey: delivery.history.routingKey };
       await listenerOutbox.viaHelper(helper, () =>
-        listenerOutbox.send({ ...copy, ...address }, 'retry', true, delivery),
+        listenerOutbox.send(addressed(address, copy), 'retry', true, delivery),
       );
       return true;
     } catch (error) {

@@ -1,6 +1,7 @@
 import type { Delivery } from '../delivery/delivery.js';
 import { Header } from '../message/headers.js';
 import {
+  addressed,
   describeAddress,
   type Address,
   type Message,
@@ -51,7 +52,7 @@ export class Parking {
       [Header.exceptionMessage]: truncate(messageOf(error), ERROR_TEXT_BYTES),
     });
     const send = async (address: Address): Promise<string> => {
-      await listenerOutbox.send({ ...copy, ...address }, 'park', true, delivery);
+      await listenerOutbox.send(addressed(address, copy), 'park', true, delivery);
       return describeAddress(address);
     };
 

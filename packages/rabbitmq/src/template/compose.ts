@@ -1,9 +1,17 @@
-import { randomUUID } from 'node:crypto';
 import { Header } from '../message/headers.js';
-import { postProcess, type AddressedMessage, type Message, type MessageHeaders } from '../message/message.js';
+import {
+  mergeProperties,
+  postProcess,
+  stamp,
+  type AddressedMessage,
+  type Message,
+  type MessageHeaders,
+} from '../message/message.js';
 import type { BrokerOptions } from '../options/module-options.js';
 import { invalidMessage } from '../support/errors.js';
 import type { SendOptions } from './send-options.js';
+
+const NONE: never[] = [];
 
 /** The message as it is sent: options over the message's own properties over our defaults, post-processed. */
 export function compose(
@@ -18,30 +26,9 @@ export function compose(
       'send() takes { body: Buffer, properties }. For any other payload, use convertAndSend().',
     );
   }
-  const own = message.properties ?? {};
   const { body, properties } = postProcess(
-    {
-      body: message.body,
-      properties: {
-        contentType: options.contentType ?? own.contentType,
-        contentEncoding: options.contentEncoding ?? own.contentEncoding,
-        headers:
-          own.headers && options.headers
-            ? { ...own.headers, ...options.headers }
-            : (options.headers ?? own.headers),
-        deliveryMode: options.deliveryMode ?? own.deliveryMode ?? 2,
-        priority: options.priority ?? own.priority,
-        correlationId: options.correlationId ?? own.correlationId,
-        replyTo: options.replyTo ?? own.replyTo,
-        expiration: options.expiration ?? own.expiration,
-        messageId: options.messageId ?? own.messageId ?? randomUUID(),
-        timestamp: options.timestamp ?? own.timestamp ?? Math.floor(Date.now() / 1000),
-        type: options.type ?? own.type,
-        userId: options.userId ?? own.userId,
-        appId: options.appId ?? own.appId,
-      },
-    },
-    options.postProcess === false ? [] : settings.beforeSendPostProcessors,
+    { body: message.body, properties: stamp(mergeProperties(message.properties ?? {}, options)) },
+    options.postProcess === false ? NONE : settings.beforeSendPostProcessors,
   );
   if (body.length > settings.maxMessageBytes) {
     throw invalidMessage(

@@ -81,9 +81,7 @@ export class Poller {
     }
     if (outcome.kind === 'done') channel.ack(message.deliveryTag, false);
     else channel.reject(message.deliveryTag, true);
-    // A round trip, so that the broker has the ack before the caller goes on to close the connection.
-    if (this.broker.options.declare)
-      await channel.checkQueue(this.broker.declarer.actualName(queue)).catch(ignore);
-    else await channel.close();
+    // Closing the connection would overtake the ack.
+    await channel.roundTrip().catch(ignore);
   }
 }

@@ -3,12 +3,13 @@ import type { Broker } from '../broker/broker.js';
 import type { DriverChannel } from '../connection/driver.js';
 import type { MessageConverter, Reply } from '../message/converter.js';
 import { Header } from '../message/headers.js';
-import { describeAddress, postProcess, type Message } from '../message/message.js';
+import { describeAddress, mergeProperties, postProcess, type Message } from '../message/message.js';
 import { bindPayload } from '../message/payload-binding.js';
 import { DIRECT_REPLY_TO } from '../message/reply-to.js';
 import type { Outbox } from '../publishing/outbox.js';
 import type { Send } from '../publishing/send.js';
 import { onAbort } from '../support/abort.js';
+import { ChurningMap } from '../support/churning-map.js';
 import { invalidMessage, isRabbitError, messageOf, RabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import { compose } from './compose.js';
@@ -30,7 +31,7 @@ interface Call {
 /** Requests and their replies, over direct reply-to: each channel that sends requests also takes replies. */
 export class Requester {
   private readonly outbox: Outbox;
-  private readonly calls = new Map<string, Call>();
+  private readonly calls = new ChurningMap<Call>();
 
   constructor(
     private readonly broker: Broker,
@@ -45,21 +46,22 @@ export class Requester {
   request(exchange: string, routingKey: string, payload: unknown, options: RequestOptions): Promise<unknown> {
     const settings = this.broker.options.template;
     const { timeout = settings.timeout, correlationId: id = randomUUID(), signal } = options;
-    if (this.calls.has(id))
+    if (this.calls.get(id))
       throw invalidMessage(`A request with the correlationId "${id}" is waiting already.`);
     const converted = this.converterOf(options).toMessage(payload, {
       routingKey,
       type: options.type,
       requestId: id,
     });
-    const own: RequestOptions & { replyTo: string } = {
-      ...options,
+    const properties = mergeProperties(converted.properties, {
+      // One id serves as both, unless the caller has its own.
+      messageId: options.correlationId === undefined ? id : undefined,
       correlationId: id,
       replyTo: DIRECT_REPLY_TO,
-      expiration: options.expiration ?? timeout,
-      headers: { ...options.headers, [Header.deadline]: Date.now() + timeout },
-    };
-    const message = compose(exchange, routingKey, converted, own, settings);
+      expiration: timeout,
+      headers: { [Header.deadline]: Date.now() + timeout },
+    });
+    const message = compose(exchange, routingKey, { body: converted.body, properties }, options, settings);
     const send = this.outbox.prepare(message, 'request', options.mandatory ?? settings.mandatory, (error) => {
       this.sender.report(options, error, send.returned);
       if (error) this.take(id, send)?.reject(error);
@@ -86,7 +88,7 @@ export class Requester {
   private take(id: string, send: Send): Call | undefined {
     const call = this.calls.get(id);
     if (call?.send !== send) return undefined;
-    this.calls.delete(id);
+    this.calls.delete(id, call);
     clearTimeout(call.timer);
     call.stopWatching?.();
     return call;

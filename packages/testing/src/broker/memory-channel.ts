@@ -73,6 +73,10 @@ export class MemoryChannel implements DriverChannel {
     return this.call(() => this.broker.exchanges.unbind(binding));
   }
 
+  roundTrip(): Promise<void> {
+    return this.call(() => undefined);
+  }
+
   checkQueue(name: string): Promise<QueueInfo> {
     return this.call(() => this.queue(name).info);
   }
