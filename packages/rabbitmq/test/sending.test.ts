@@ -260,3 +260,19 @@ it('gives up any number of sends through one signal, with one listener on it', a
   await template.convertAndSend('', 'work', 'last');
   expect(await h.depth('work')).toBe(1);
 });
+
+it('gives each of a burst its own headers, whether or not their names change', async () => {
+  const inbox = new Inbox();
+  const { template, registry } = await h.boot([work]);
+  const headersOf = (n: number) =>
+    n % 7 === 0 ? { other: n } : n % 5 === 0 ? { n, none: undefined } : { n, none: n };
+
+  await Promise.all(
+    numbers(50).map((n) => template.convertAndSend('', 'work', n, { headers: headersOf(n) })),
+  );
+  await registry.register({ id: 'work', queues: work }, (_, { headers: { n, none, other } }: any) =>
+    inbox.push({ n, none, other }),
+  );
+
+  expect(await inbox.take(50)).toEqual(numbers(50).map(headersOf));
+});

@@ -1,4 +1,5 @@
 // The ceiling: no framework, and nothing that would handle a fault.
+import { randomUUID } from 'node:crypto';
 import type { Channel, Message, Options } from 'amqplib';
 import type { Order } from '../work/orders.js';
 import { joinPack, PACK_HEADERS, splitPack } from '../work/spring-pack.js';
@@ -9,6 +10,24 @@ import { corkedConnection } from './corked-connection.js';
 const REPLY_QUEUE = 'amq.rabbitmq.reply-to';
 const PERSISTENT = { persistent: true };
 
+const RETRY_QUEUE = `${INBOX}.wait`;
+const RETRY_ARGUMENTS = {
+  'x-queue-type': 'quorum',
+  'x-message-ttl': 1000,
+  'x-dead-letter-exchange': '',
+  'x-dead-letter-routing-key': INBOX,
+  'x-dead-letter-strategy': 'at-least-once',
+  'x-overflow': 'reject-publish',
+};
+
+const stamped = (): Options.Publish => ({
+  persistent: true,
+  mandatory: true,
+  contentType: 'application/json',
+  messageId: randomUUID(),
+  timestamp: Math.floor(Date.now() / 1000),
+});
+
 const encode = (payload: unknown): Buffer => Buffer.from(JSON.stringify(payload));
 const decode = ({ content }: Message): Order => JSON.parse(content.toString()) as Order;
 
@@ -17,13 +36,11 @@ export async function connect(setup: Setup): Promise<Client> {
   const connection = await corkedConnection(url);
   const sending = await connection.createConfirmChannel();
   const listening = await connection.createChannel();
-  const publish = (body: Buffer, options: Options.Publish): Promise<void> =>
+  const publish = (body: Buffer, options: Options.Publish, queue = destination): Promise<void> =>
     new Promise((resolve, reject) => {
-      sending.sendToQueue(destination, body, options, (error) =>
-        error ? reject(error as Error) : resolve(),
-      );
+      sending.sendToQueue(queue, body, options, (error) => (error ? reject(error as Error) : resolve()));
     });
-  const send: Send = (order) => publish(encode(order), PERSISTENT);
+  const send: Send = (order) => publish(encode(order), setup.stamped ? stamped() : PERSISTENT);
 
   const calls = new Map<string, (reply: Order) => void>();
   let lastCall = 0;
@@ -35,7 +52,11 @@ export async function connect(setup: Setup): Promise<Client> {
   await sending.consume(REPLY_QUEUE, (reply) => reply && onReply(reply), { noAck: true });
 
   if (handle) {
-    const work = messageHandler(setup, listening, handle, send);
+    const once = messageHandler(setup, listening, handle, send);
+    const retrying = (message: Message): Promise<unknown> =>
+      once(message).catch(() => publish(message.content, PERSISTENT, RETRY_QUEUE));
+    const work = setup.load === 'failing' ? retrying : once;
+    if (work === retrying) await listening.assertQueue(RETRY_QUEUE, { arguments: RETRY_ARGUMENTS });
     const ack = cumulativeAcks(listening);
     await listening.prefetch(window);
     await listening.consume(INBOX, (message) => void (message && work(message).then(() => ack(message))));

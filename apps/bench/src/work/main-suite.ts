@@ -48,6 +48,13 @@ const contenders = ['warren'] as const;
 export const MAIN_SUITE: Work[] = [
   CONSUME,
   SEND,
+  {
+    ...SEND,
+    name: 'send-stamped',
+    title: 'Send, with our properties',
+    contenders: ['amqplib'],
+    stamped: true,
+  },
   RELAY,
   REQUEST,
   {
@@ -73,7 +80,7 @@ export const MAIN_SUITE: Work[] = [
     name: 'failing',
     title: 'Consume, 5% failing once',
     load: 'failing',
-    contenders,
+    contenders: ['warren', 'amqplib'],
     count: 60_000,
     warmUp: 12_000,
   },

@@ -50,6 +50,8 @@ export interface Work {
   /** Payloads to a call or a batch: 1 by default. */
   group?: number;
   encoding?: 'packed' | 'gzip';
+  /** Makes amqplib send as we do: mandatory, with an id, a timestamp and a content type. */
+  stamped?: boolean;
   body?: Body;
   feature?: FeatureName;
   queueType?: 'quorum' | 'classic';

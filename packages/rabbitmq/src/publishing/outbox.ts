@@ -70,7 +70,8 @@ export class Outbox {
     try {
       return await send();
     } catch (error) {
-      if (!leadsNowhere(error)) throw error;
+      // A queue that somebody is just creating takes the route before it takes messages.
+      if (!leadsNowhere(error) && !isRabbitError(error, 'NACKED')) throw error;
       await declarer.declareHelper(queue, routes, declaration);
       return send();
     }
