@@ -1,4 +1,4 @@
-import { replyTextOf, type DriverChannel } from '../connection/driver.js';
+import { replyTextOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
 import { Delivery, type DeliverySource } from '../delivery/delivery.js';
 import type { Handle, Outcome } from '../delivery/step.js';
 import type { MessageConverter } from '../message/converter.js';
@@ -17,6 +17,7 @@ export const CANCELLED = 'the broker cancelled its consumer';
 /** One consumer on one channel. Only this settles a listener's deliveries, and only on that channel. */
 export class Consumer implements DeliverySource {
   accepting = true;
+  received = 0;
   private readonly stop = sharedAbortController();
   private readonly loss = sharedAbortController();
   readonly stopping: AbortSignal = this.stop.signal;
@@ -53,6 +54,15 @@ export class Consumer implements DeliverySource {
     });
   }
 
+  get busy(): boolean {
+    return this.unfinished > 0;
+  }
+
+  /** Nothing if the channel has closed. */
+  inspectQueue(): Promise<QueueInfo | undefined> {
+    return this.channel.checkQueue(this.queue).catch(() => undefined);
+  }
+
   /** Resolves when every handler that this consumer started has ended. */
   whenIdle(): Promise<void> {
     return this.changes.until(() => this.unfinished === 0);
@@ -81,10 +91,7 @@ export class Consumer implements DeliverySource {
   }
 
   private receive(message: ReceivedMessage): void {
-    if (this.onActive) {
-      this.onActive();
-      this.onActive = undefined;
-    }
+    if (this.received++ === 0) this.onActive?.();
     const tag = message.deliveryTag;
     this.unfinished++;
     const outcome = this.pipeline(new Delivery(this, message));

@@ -10,6 +10,7 @@ import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js'
 import { CANCELLED, Consumer } from './consumer.js';
 import { composePipeline } from './pipeline.js';
 import type { ListenerPlan } from './plan.js';
+import { untilStarved } from './starvation.js';
 
 const STANDBY_INTERVAL = 500;
 // A cancel comes before the deletion that caused it is over. Consuming the dying queue would close the connection.
@@ -184,6 +185,12 @@ export class ListenerContainer {
 
   private async outlive(consumer: Consumer, stop: AbortSignal): Promise<void> {
     const { broker, plan, reporter } = this;
+    const watched = plan.definition?.type !== 'classic' && !plan.options.exclusive && !broker.clock.hold;
+    if (watched && (await untilStarved(consumer, plan, broker.options.declare))) {
+      // It holds nothing, so a new channel costs nothing even if the queue was only quiet.
+      await consumer.abandon('it was renewed');
+      return;
+    }
     const reason = await consumer.ended;
     if (stop.aborted) return;
     reporter.become('recovering', broker.whyUnavailable() ?? reason);

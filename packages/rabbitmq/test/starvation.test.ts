@@ -1,0 +1,37 @@
+import { expect, it, jest } from '@jest/globals';
+import { Queue, type MessageContext } from 'nestjs-warren';
+import { AmqplibChannel } from '../src/connection/amqplib-channel.js';
+import { useHarness } from './support/harness.js';
+import { Inbox } from './support/inbox.js';
+
+const h = useHarness();
+
+it('renews a consumer whose acks the broker has lost, and leaves a quiet one and a standby alone', async () => {
+  const calls = new Inbox<string>();
+  const changes: unknown[] = [];
+  const note = (payload: unknown, { queue, redelivered }: MessageContext) =>
+    calls.push(`${queue} ${String(payload)}${redelivered ? ' again' : ''}`);
+  const single = new Queue('single', { singleActiveConsumer: true });
+  const { template, registry, events } = await h.boot([single, new Queue('shared'), new Queue('quiet')]);
+  const consume = jest.spyOn(AmqplibChannel.prototype, 'consume');
+  h.defer(() => jest.restoreAllMocks());
+  await registry.register({ id: 'quiet', queues: 'quiet', prefetch: 1 }, note);
+  await registry.register({ id: 'active', queues: 'single' }, note);
+  await registry.register({ id: 'starved', queues: 'shared', prefetch: 1, priority: 1 }, note);
+  await registry.register({ id: 'standby', queues: 'single' }, note);
+  await registry.register({ id: 'other', queues: 'shared' }, note);
+  // The broker's fault cannot be caused at will, so these two channels lose their acks on our side.
+  for (const channel of consume.mock.contexts.slice(1, 3)) (channel as AmqplibChannel).ack = () => {};
+  events.on('listener', ({ state }) => state === 'recovering' && changes.push(state));
+
+  for (const queue of ['quiet', 'single', 'shared']) await template.convertAndSendAll('', queue, [1, 2]);
+
+  await Promise.all(['single 2', 'shared 1 again'].map((call) => calls.first((it) => it === call)));
+  expect(calls.items.filter((it) => it.startsWith('single'))).toEqual([
+    'single 1',
+    'single 1 again',
+    'single 2',
+  ]);
+  expect(consume.mock.calls.slice(5).map(([queue]) => queue)).not.toContain('quiet');
+  expect(changes).toEqual([]);
+}, 90_000);
