@@ -93,6 +93,9 @@ it('misses and rejects none of 3,000 awaited sends when the broker is killed amo
   const node = h.broker.nodes[0]!;
   const { template, registry } = await h.boot([new Queue('killed')], { template: { timeout: 90_000 } });
 
+  // RabbitMQ 3.13 saves a new quorum queue's registration up to a second late, and cannot recover it without that.
+  await node.ctl('eval', '[dets:sync(Table) || Table <- dets:all()].');
+
   const codes = new Set();
   let restarted;
   for (const n of numbers(3000)) {

@@ -1,6 +1,7 @@
 import { ChannelPool } from '../connection/channel-pool.js';
 import type { Connection } from '../connection/connection.js';
 import { ReplyCode, replyCodeOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
+import { endsWithin } from '../support/time.js';
 import { Binding } from '../topology/binding.js';
 import type { Declarable, ManagedDeclarable } from '../topology/declarable.js';
 import { anonymousName, type Queue } from '../topology/queue.js';
@@ -8,6 +9,8 @@ import { describe, type Topology } from '../topology/topology.js';
 import { explainRefusal, isMissing } from './refusals.js';
 
 const CHANNELS = 8;
+/** A call about a broken queue may never be answered, and would keep its channel from all others. */
+const PATIENCE = 60_000;
 
 /** Makes declarations and other administrative calls, on channels that may be thrown away. */
 export class Declarer {
@@ -36,7 +39,11 @@ export class Declarer {
 
   async call<T>(subject: string, work: (channel: DriverChannel) => Promise<T>, origin?: string): Promise<T> {
     try {
-      return await this.channels.use(work);
+      return await this.channels.use(async (channel) => {
+        const answer = work(channel);
+        if (await endsWithin(PATIENCE, answer)) return answer;
+        throw new Error(`the broker did not answer within ${PATIENCE} ms`);
+      });
     } catch (error) {
       throw explainRefusal(error, subject, origin);
     }
