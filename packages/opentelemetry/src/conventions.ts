@@ -7,7 +7,7 @@ export const SCOPE = 'nestjs-warren';
 
 export const DESTINATION = 'messaging.destination.name';
 export const ERROR_TYPE = 'error.type';
-export const CONNECTION = 'warren.connection';
+const CONNECTION = 'warren.connection';
 export const LISTENER = 'warren.listener.id';
 export const PURPOSE = 'warren.purpose';
 

@@ -91,7 +91,7 @@ it('recovers from a consumer timeout', async () => {
 it('misses and rejects none of 3,000 awaited sends when the broker is killed among them', async () => {
   const received = new Set();
   const node = h.broker.nodes[0]!;
-  const { template, registry } = await h.boot([new Queue('killed')], { template: { timeout: 90_000 } });
+  const { template, registry } = await h.boot([new Queue('killed')]);
 
   // RabbitMQ 3.13 saves a new quorum queue's registration up to a second late, and cannot recover it without that.
   await node.ctl('eval', '[dets:sync(Table) || Table <- dets:all()].');

@@ -6,7 +6,7 @@ import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
 /** Decodes a delivery, and makes its payload what `target` asks for. */
-export function readPayload(delivery: Delivery, target: PayloadTarget, list = false): MaybePromise<unknown> {
+function readPayload(delivery: Delivery, target: PayloadTarget, list = false): MaybePromise<unknown> {
   return bindPayload(delivery.decode(target.type), target, list);
 }
 
