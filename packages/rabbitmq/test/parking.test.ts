@@ -150,11 +150,12 @@ it('ends a loop through a binding that the app does not know of', async () => {
 });
 
 it('keeps a message unacked, with health down, until it can be parked', async () => {
-  const { template, registry, health, admin } = await h.boot([
-    new Queue('work.dlq', { type: 'classic', maxLength: 0 }),
+  const { template, registry, health } = await h.boot([
+    new Queue('work.dlq', { type: 'classic', maxLength: 1 }),
   ]);
   await registry.register({ id: 'work', queues: new Queue('work'), retry: false }, fail);
 
+  await template.convertAndSend('', 'work.dlq', 'filler');
   await template.convertAndSend('', 'work', 'kept');
   await until(() => registry.get('work')!.state === 'impaired');
   expect(await health.report()).toMatchObject({
@@ -162,7 +163,7 @@ it('keeps a message unacked, with health down, until it can be parked', async ()
     problems: [expect.stringContaining('cannot be parked')],
   });
 
-  await admin.deleteQueue('work.dlq');
+  expect((await h.take('work.dlq')).content.toString()).toBe('filler');
   expect((await h.take('work.dlq')).content.toString()).toBe('kept');
   await until(async () => (await health.report()).status === 'up');
 });
