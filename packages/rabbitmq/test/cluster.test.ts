@@ -3,9 +3,30 @@ import { Queue, type MessageContext } from 'nestjs-warren';
 import { until } from '#servers';
 import { useOwnBroker } from './support/faults.js';
 import { quickRetry } from './support/harness.js';
-import { numbers } from './support/values.js';
+import { codeOf, numbers } from './support/values.js';
 
 const h = useOwnBroker({ nodes: 3 });
+
+async function leaderOf(name: string) {
+  const queue = () => h.broker.management.get<{ leader: string; members: string[] }>(`queues/%2F/${name}`);
+  await until(async () => (await queue()).members.length === 3);
+  const { leader } = await queue();
+  return h.broker.nodes.find((node) => node.name === leader)!;
+}
+
+it('does not go on nacking after its first send to a queue met a dead leader', async () => {
+  await (await h.raw()).assertQueue('far', { arguments: { 'x-queue-type': 'quorum' } });
+  const leader = await leaderOf('far');
+  const survivor = h.broker.nodes.find((node) => node !== leader)!;
+  const { template } = await h.boot([new Queue('near', { type: 'classic' })], { urls: survivor.url });
+  await template.convertAndSendAll('', 'near', numbers(2));
+
+  await leader.kill();
+  h.defer(() => leader.start());
+
+  await until(async () => (await codeOf(template.convertAndSend('', 'far', 1))) !== 'NACKED');
+  expect(await codeOf(template.convertAndSendAll('', 'far', numbers(100)))).toBe('ok');
+}, 180_000);
 
 it('sends, retries and consumes through the death of the node that leads the queue and holds the listener', async () => {
   const handled = new Set();
@@ -19,8 +40,7 @@ it('sends, retries and consumes through the death of the node that leads the que
   );
   const { node: address } = (await health.report()).connections.find(({ role }) => role === 'consuming')!;
   const node = h.broker.nodes.find(({ url }) => url.includes(address!))!;
-  const queue = () => h.broker.management.get<{ leader: string; members: string[] }>('queues/%2F/work');
-  await until(async () => (await queue()).members.length === 3 && (await queue()).leader === node.name);
+  await until(async () => (await leaderOf('work')) === node);
 
   let killed;
   for (const round of numbers(40)) {

@@ -2,12 +2,13 @@ import { Declarer } from '../admin/declarer.js';
 import { isLasting } from '../admin/refusals.js';
 import { TopologyKeeper } from '../admin/topology-keeper.js';
 import { Connection, type ConnectionStatus } from '../connection/connection.js';
-import type { DriverChannel, RabbitDriver } from '../connection/driver.js';
+import type { RabbitDriver } from '../connection/driver.js';
 import { parseUrls, type BrokerAddress } from '../connection/settings.js';
 import type { RabbitEvents } from '../monitoring/events.js';
 import type { Instrumentation } from '../monitoring/instrumentation.js';
 import { Outbox } from '../publishing/outbox.js';
-import { Publisher, type Outlet } from '../publishing/publisher.js';
+import type { ChannelUser, Outlet } from '../publishing/outlet.js';
+import { Publisher } from '../publishing/publisher.js';
 import type { SuspectLock } from '../retry/suspect-lock.js';
 import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
@@ -43,6 +44,8 @@ export class Broker implements Outlet {
   readonly listenerOutbox: Outbox;
   instrumentation?: Instrumentation;
   canPublish = false;
+  recoveredAt: number | undefined;
+  private recovering = false;
   private readonly keeper: TopologyKeeper;
   private readonly publishers: Publisher[] = [];
   private readonly chores = new Set<Promise<unknown>>();
@@ -84,9 +87,7 @@ export class Broker implements Outlet {
     });
     const declarables = (): ReturnType<Topology['all']> => (options.declare ? this.topology.all() : []);
     this.keeper = new TopologyKeeper(this.consuming, this.declarer, declarables, this.changes, this.log);
-    this.changes.watch(
-      () => (this.canPublish = this.keeper.ready && this.publishing.status.state === 'connected'),
-    );
+    this.changes.watch(() => this.reviewPublishing());
     this.listenerOutbox = this.createOutbox();
   }
 
@@ -99,14 +100,9 @@ export class Broker implements Outlet {
     return this.keeper.failure;
   }
 
-  /** An outbox with channels of its own. `prepare` readies each of them. */
-  createOutbox(prepare?: (channel: DriverChannel) => Promise<void>): Outbox {
-    const openChannel = async (): Promise<DriverChannel> => {
-      const channel = await this.publishing.openChannel('confirm');
-      await prepare?.(channel);
-      return channel;
-    };
-    const publisher = new Publisher(this, openChannel, this.options.template);
+  /** An outbox with channels of its own. */
+  createOutbox(user?: ChannelUser): Outbox {
+    const publisher = new Publisher(this, this.options.template, user);
     this.publishers.push(publisher);
     return new Outbox(publisher, this);
   }
@@ -182,6 +178,13 @@ export class Broker implements Outlet {
     );
   }
 
+  private reviewPublishing(): void {
+    this.canPublish = this.keeper.ready && this.publishing.status.state === 'connected';
+    if (!this.recovering || !this.canPublish) return;
+    this.recovering = false;
+    this.recoveredAt = performance.now();
+  }
+
   private connectionChanged(status: ConnectionStatus, before: ConnectionStatus): void {
     const { state, reason, role, node, connection } = status;
     const subject = `The ${role} connection${connection ? ` of "${connection}"` : ''}`;
@@ -191,9 +194,10 @@ export class Broker implements Outlet {
         before.state === 'blocked' ? `${subject} is no longer blocked.` : `${subject} is open to ${node}.`,
       );
     } else if (state === 'blocked') this.log.write('warn', `${subject} is blocked by the broker: ${reason}.`);
-    else if (state === 'connecting' && before.state !== state)
+    else if (state === 'connecting' && before.state !== state) {
+      this.recovering = true;
       this.log.write('warn', `${subject} was lost: ${reason}`);
-    else if (state === 'connecting' && this[role].failedPasses === 1) {
+    } else if (state === 'connecting' && this[role].failedPasses === 1) {
       this.log.write('warn', `${subject} is waiting for the broker. ${reason}`);
     }
     this.changes.notify();

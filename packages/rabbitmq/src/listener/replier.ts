@@ -13,6 +13,7 @@ import {
 } from '../message/message.js';
 import { isDirectReply, parseAddress } from '../message/reply-to.js';
 import type { Outbox } from '../publishing/outbox.js';
+import type { MaybePromise } from '../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
 interface ReplyingBroker {
@@ -41,8 +42,8 @@ export class Replier {
     return withHeaders(body, { [Header.error]: reply.error });
   }
 
-  /** Resolves once the broker has confirmed it. */
-  async send(delivery: Delivery, reply: Message): Promise<void> {
+  /** Ends once the broker has confirmed it, or a direct reply is on its way. It may throw at once. */
+  send(delivery: Delivery, reply: Message): MaybePromise<void> {
     const { replyTo, correlationId, messageId, headers } = delivery.content.properties;
     const address = delivery.isRequest ? parseAddress(replyTo as string) : this.endpoint.sendTo?.(delivery);
     if (!address) return;
@@ -60,7 +61,7 @@ export class Replier {
     const { listenerOutbox, options } = this.broker;
     const message = postProcess({ body: reply.body, properties }, options.template.beforeSendPostProcessors);
     // A caller that has gone away is no failure, but a @SendTo address that leads nowhere is.
-    await listenerOutbox.send(addressed(address, message), 'reply', !delivery.isRequest, delivery);
+    return listenerOutbox.dispatch(addressed(address, message), 'reply', !delivery.isRequest, delivery);
   }
 }
 

@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { newMessageId } from './message-id.js';
 
 /** A message's headers: strings, finite numbers, booleans, null, Buffers, and arrays and objects of these. */
 export type MessageHeaders = Record<string, unknown>;
@@ -97,7 +97,7 @@ export function mergeProperties(under: MessageProperties, over: MessagePropertie
 /** Fills in what every message of ours has: persistence, an id and a time. */
 export function stamp(properties: MessageProperties): MessageProperties {
   properties.deliveryMode ??= 2;
-  properties.messageId ??= randomUUID();
+  properties.messageId ??= newMessageId();
   properties.timestamp ??= Math.floor(Date.now() / 1000);
   return properties;
 }

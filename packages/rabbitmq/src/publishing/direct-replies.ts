@@ -2,7 +2,7 @@ import type { DriverChannel } from '../connection/driver.js';
 import type { AddressedMessage } from '../message/message.js';
 import { ignore } from '../support/maybe-promise.js';
 import { endsWithin, systemClock } from '../support/time.js';
-import type { Outlet } from './publisher.js';
+import type { Outlet } from './outlet.js';
 
 const CHECK_AFTER = 20;
 const PATIENCE = 1000;

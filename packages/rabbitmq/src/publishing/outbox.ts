@@ -3,12 +3,13 @@ import { assertEncodable } from '../message/encodable.js';
 import type { AddressedMessage } from '../message/message.js';
 import { isDirectReply } from '../message/reply-to.js';
 import type { Instrumentation, InstrumentedSend } from '../monitoring/instrumentation.js';
-import { isRabbitError, type RabbitError } from '../support/errors.js';
-import { ignore } from '../support/maybe-promise.js';
+import { isRabbitError } from '../support/errors.js';
+import { ignore, type MaybePromise } from '../support/maybe-promise.js';
 import type { Declarable } from '../topology/declarable.js';
 import type { Queue } from '../topology/queue.js';
 import { DirectReplies } from './direct-replies.js';
-import type { Outlet, Publisher } from './publisher.js';
+import type { Outlet } from './outlet.js';
+import type { Publisher } from './publisher.js';
 import { Send, type SendCallback } from './send.js';
 
 export type Purpose = InstrumentedSend['purpose'];
@@ -43,20 +44,34 @@ export class Outbox {
   /** Throws at once if the message cannot be encoded. */
   prepare(message: AddressedMessage, purpose: Purpose, mandatory: boolean, done: SendCallback): Send {
     const ended = this.admit(message, purpose);
-    return new Send(message, mandatory, ended ? (error, send) => (ended(error), done(error, send)) : done);
+    const send = new Send(message, mandatory, done);
+    if (ended) send.whenSettled(ended);
+    return send;
   }
 
-  /** Resolves once the broker has confirmed the message, or once a direct reply is on its way. */
-  send(message: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): Promise<void> {
+  /** Resolves once the broker has confirmed the message. */
+  async send(
+    message: AddressedMessage,
+    purpose: Purpose,
+    mandatory = true,
+    delivery?: object,
+  ): Promise<void> {
+    await this.dispatch(message, purpose, mandatory, delivery);
+  }
+
+  /** As `send`, but it throws what it knows at once, and returns nothing for a direct reply that is on its way. */
+  dispatch(
+    message: AddressedMessage,
+    purpose: Purpose,
+    mandatory: boolean,
+    delivery?: object,
+  ): MaybePromise<void> {
+    const ended = this.admit(message, purpose, delivery);
+    if (isDirectReply(message) && this.directReplies.write(message)) return ended?.();
     return new Promise((resolve, reject) => {
-      const ended = this.admit(message, purpose, delivery);
-      const done = (error?: RabbitError): void => {
-        ended?.(error);
-        if (error) reject(error);
-        else resolve();
-      };
-      if (isDirectReply(message) && this.directReplies.write(message)) done();
-      else this.publisher.enqueue(new Send(message, mandatory, done));
+      const send = new Send(message, mandatory, (error) => (error ? reject(error) : resolve()));
+      if (ended) send.whenSettled(ended);
+      this.publisher.enqueue(send);
     });
   }
 

@@ -1,30 +1,19 @@
 import { ChannelPool } from '../connection/channel-pool.js';
-import type { Connection } from '../connection/connection.js';
 import type { DriverChannel } from '../connection/driver.js';
 import type { AddressedMessage } from '../message/message.js';
-import type { Changes } from '../support/changes.js';
 import { invalidMessage, messageOf, type RabbitError } from '../support/errors.js';
 import { deferred } from '../support/maybe-promise.js';
 import { backoff, systemClock } from '../support/time.js';
 import { Backlog, type BacklogLimits } from './backlog.js';
 import { Lane } from './lane.js';
+import type { ChannelUser, Outlet } from './outlet.js';
 import { returnKeyOf, type Send } from './send.js';
+import { SharedChannel } from './shared-channel.js';
+import { Trust } from './trust.js';
 import { Watchdog } from './watchdog.js';
-
-/** The publishing connection, as a publisher sees it. */
-export interface Outlet {
-  /** Connected, not blocked, and the topology stands. */
-  readonly canPublish: boolean;
-  readonly changes: Changes;
-  readonly closing: AbortSignal;
-  whyUnavailable(): string | undefined;
-  readonly publishing: Connection;
-  finishBeforeClose(chore: Promise<unknown>): Promise<void>;
-}
 
 const PROBE_CHANNELS = 8;
 const REMEMBERED_EXCHANGES = 10_000;
-const TRUSTED_BYTES = 2 ** 20;
 
 /**
  * Gets sends confirmed, in order for each exchange, through any outage. The broker answers a bad send by closing
@@ -35,19 +24,25 @@ export class Publisher {
   private readonly backlog: Backlog;
   private readonly watchdog = new Watchdog();
   private readonly probes: ChannelPool;
-  private shared?: DriverChannel;
-  private opening = false;
+  private readonly shared: SharedChannel;
+  private readonly trust: Trust;
   private closed = false;
-  private provenUser?: string;
-  private provenBytes = TRUSTED_BYTES;
 
   constructor(
     private readonly outlet: Outlet,
-    private readonly openChannel: () => Promise<DriverChannel>,
     private readonly limits: BacklogLimits,
+    private readonly user?: ChannelUser,
   ) {
     this.backlog = new Backlog(limits, () => this.sweep());
     this.probes = new ChannelPool(() => this.open(), PROBE_CHANNELS);
+    this.shared = new SharedChannel({
+      closing: outlet.closing,
+      open: () => this.open(),
+      whenDoneWith: async (channel) => user?.whenDoneWith(channel),
+      ready: () => this.pumpAll(),
+      lost: (refusal) => this.recallAll(refusal),
+    });
+    this.trust = new Trust(outlet);
     outlet.changes.watch(() => (outlet.canPublish ? this.pumpAll() : this.watchdog.excuse()));
   }
 
@@ -110,32 +105,24 @@ export class Publisher {
 
   private pump(lane: Lane): void {
     for (let send; this.outlet.canPublish && !lane.probing && (send = lane.peek());) {
-      if (!this.shared) void this.openShared();
-      if (this.mayBeBad(lane, send)) {
+      const channel = this.shared.get();
+      if (this.trust.doubts(lane, send)) {
         if (lane.flying.size === 0) void this.probe(lane);
         return;
       }
-      if (!this.shared || !lane.hasRoomFor(send)) return;
-      this.writeShared(this.shared, lane, send);
+      if (!channel || !lane.hasRoomFor(send)) return;
+      this.writeShared(channel, lane, send);
     }
-  }
-
-  private mayBeBad(lane: Lane, { message, bytes }: Send): boolean {
-    const { userId } = message.properties;
-    return (
-      !lane.proven ||
-      lane.suspects > 0 ||
-      bytes > this.provenBytes ||
-      (userId !== undefined && userId !== this.provenUser)
-    );
   }
 
   private writeShared(channel: DriverChannel, lane: Lane, send: Send): void {
     this.write(channel, lane, send, (nack) => {
       if (channel.closed) return;
+      this.shared.answered(nack);
       this.confirm(lane, send, nack);
       this.pump(lane);
     });
+    if (send.channel === channel) this.shared.written();
   }
 
   private write(channel: DriverChannel, lane: Lane, send: Send, confirmed: (nack: unknown) => void): void {
@@ -161,13 +148,13 @@ export class Publisher {
   }
 
   private settle(send: Send, error: RabbitError | undefined): void {
-    send.settled = true;
     this.backlog.remove(send);
-    send.done(error, send);
+    send.settle(error);
   }
 
   private async open(): Promise<DriverChannel> {
-    const channel = await this.openChannel();
+    const channel = await this.outlet.publishing.openChannel('confirm');
+    await this.user?.prepare(channel);
     channel.onReturn((message: AddressedMessage, replyCode, replyText) => {
       const send = this.lanes.get(message.exchange)?.flying.get(returnKeyOf(message));
       if (send?.channel === channel) send.returned = { ...send.message, replyCode, replyText };
@@ -175,22 +162,7 @@ export class Publisher {
     return channel;
   }
 
-  private async openShared(): Promise<void> {
-    if (this.opening) return;
-    this.opening = true;
-    try {
-      const channel = await this.open();
-      channel.onClose((refusal) => this.sharedClosed(refusal));
-      if (!channel.closed) this.shared = channel;
-    } catch {
-      await this.pause();
-    }
-    this.opening = false;
-    this.pumpAll();
-  }
-
-  private sharedClosed(refusal: Error | undefined): void {
-    this.shared = undefined;
+  private recallAll(refusal: Error | undefined): void {
     for (const lane of this.lanes.values()) {
       // The next connection may be to a broker that has lost its exchanges.
       lane.proven &&= refusal !== undefined;
@@ -204,45 +176,39 @@ export class Publisher {
 
   private async probe(lane: Lane): Promise<void> {
     lane.probing = true;
-    const answered = deferred();
+    const ended = deferred<number | undefined>();
     this.probes
       .use(async (channel) => {
         const send = this.outlet.canPublish ? lane.peek() : undefined;
-        const confirmed = send && (await this.sendAlone(channel, lane, send));
-        answered.resolve();
-        if (confirmed) await send.holdChannel?.();
+        ended.resolve(send && (await this.sendAlone(channel, lane, send)));
+        await this.user?.whenDoneWith(channel);
       })
-      .catch(() => answered.resolve(this.pause()));
-    await answered.promise;
+      .catch(() => ended.resolve(backoff(1)));
+    const wait = await ended.promise;
+    if (wait) await systemClock.sleep(wait, this.outlet.closing);
     lane.probing = false;
     this.pump(lane);
   }
 
-  /** Resolves when the send is confirmed, refused, given up or cut off, and says whether it was confirmed. */
-  private async sendAlone(channel: DriverChannel, lane: Lane, send: Send): Promise<boolean> {
+  /** Resolves when the send is answered, refused, given up or cut off, with any wait before the lane goes on. */
+  private async sendAlone(channel: DriverChannel, lane: Lane, send: Send): Promise<number | undefined> {
     const behind = lane.waiting.length - 1;
-    const { done, message } = send;
     const end = deferred<{ nack?: unknown; refusal?: Error; answered?: true }>();
     const stopWatching = channel.onClose((refusal) => end.resolve({ refusal }));
-    send.done = (...fate) => (end.resolve({}), done(...fate));
+    send.whenSettled(() => end.resolve({}));
     this.write(channel, lane, send, (nack) => channel.closed || end.resolve({ nack, answered: true }));
     const { nack, refusal, answered } = await end.promise;
     stopWatching();
-    send.done = done;
 
-    if (answered) {
-      lane.proven = true;
-      lane.suspects = Math.max(0, lane.suspects - 1);
-      this.provenUser = message.properties.userId ?? this.provenUser;
-      this.provenBytes = Math.max(this.provenBytes, send.bytes);
+    const wait = nack ? this.trust.waitAfterNack() : undefined;
+    if (answered && !wait) {
+      this.trust.learn(lane, send);
       this.confirm(lane, send, nack);
     } else if (refusal) this.blame(lane, send, refusal, behind);
-    else {
-      lane.recall();
-      // Whatever the broker still has to say on it would be taken for the next send's answer.
-      void channel.close();
-    }
-    return answered === true;
+    else lane.recall();
+    // A late answer would be taken for the next send's, and a channel that has nacked may go on nacking.
+    if (!answered || nack) void channel.close();
+    return wait;
   }
 
   /** Fails a send that the broker refused. If its exchange is missing, so is that of those that waited behind it. */
@@ -254,10 +220,6 @@ export class Publisher {
     if (error.code !== 'EXCHANGE_NOT_FOUND') return;
     lane.proven = false;
     for (let next; behind-- > 0 && (next = lane.waiting.shift());) this.giveUp(next, error);
-  }
-
-  private pause(): Promise<void> {
-    return systemClock.sleep(backoff(1), this.outlet.closing);
   }
 
   private sweep(): void {

@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { ReplyCode, replyCodeOf, replyTextOf, type DriverChannel } from '../connection/driver.js';
 import { Header } from '../message/headers.js';
 import { describeAddress, type AddressedMessage } from '../message/message.js';
+import { newMessageId } from '../message/message-id.js';
 import { RabbitError, type RabbitErrorCode } from '../support/errors.js';
 
 /** A message that the broker could not route. */
@@ -27,8 +27,6 @@ export class Send {
   /** The channel that it was last written to. Until then the broker cannot have it. */
   channel?: DriverChannel = undefined;
   returned?: ReturnedMessage = undefined;
-  /** The channel that it went on alone is not lent again before this. */
-  holdChannel?: () => Promise<unknown> = undefined;
   /** Whether the caller keeps a deadline of its own. */
   ownDeadline = false;
   settled = false;
@@ -36,14 +34,28 @@ export class Send {
   constructor(
     public message: AddressedMessage,
     readonly mandatory: boolean,
-    public done: SendCallback,
+    private done: SendCallback,
   ) {
     const { properties } = message;
     if (properties.messageId === undefined) {
-      properties.headers = { ...properties.headers, [Header.sendId]: randomUUID() };
+      properties.headers = { ...properties.headers, [Header.sendId]: newMessageId() };
     }
     this.returnKey = returnKeyOf(message);
     this.bytes = message.body.length;
+  }
+
+  settle(error: RabbitError | undefined): void {
+    this.settled = true;
+    this.done(error, this);
+  }
+
+  /** Adds a listener, which hears before those that came earlier. */
+  whenSettled(listener: (error: RabbitError | undefined) => void): void {
+    const { done } = this;
+    this.done = (error) => {
+      listener(error);
+      done(error, this);
+    };
   }
 
   /** The error for a send that ends without an answer. It says whether the broker may have the message. */

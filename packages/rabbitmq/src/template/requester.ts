@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import type { Broker } from '../broker/broker.js';
 import type { DriverChannel } from '../connection/driver.js';
 import type { MessageConverter, Reply } from '../message/converter.js';
 import { Header } from '../message/headers.js';
 import { describeAddress, mergeProperties, postProcess, type Message } from '../message/message.js';
+import { newMessageId } from '../message/message-id.js';
 import { bindPayload } from '../message/payload-binding.js';
 import { DIRECT_REPLY_TO } from '../message/reply-to.js';
 import type { Outbox } from '../publishing/outbox.js';
@@ -11,8 +11,9 @@ import type { Send } from '../publishing/send.js';
 import { onAbort } from '../support/abort.js';
 import { ChurningMap } from '../support/churning-map.js';
 import { invalidMessage, isRabbitError, messageOf, RabbitError } from '../support/errors.js';
-import { ignore } from '../support/maybe-promise.js';
+import { deferred } from '../support/maybe-promise.js';
 import { compose } from './compose.js';
+import { ReplyChannels } from './reply-channels.js';
 import type { RequestOptions } from './send-options.js';
 import { aborted, type Sender } from './sender.js';
 
@@ -23,29 +24,33 @@ interface Call {
   timer: NodeJS.Timeout;
   resolve: (reply: unknown) => void;
   reject: (error: unknown) => void;
+  ended: boolean;
+  /** The channel that it was confirmed on. */
+  repliesOn: DriverChannel | undefined;
   stopWatching?: () => void;
   /** The latest part of a reply that comes in several. */
   value?: unknown;
 }
 
-/** Requests and their replies, over direct reply-to: each channel that sends requests also takes replies. */
+/** Requests and their replies, over direct reply-to. */
 export class Requester {
   private readonly outbox: Outbox;
   private readonly calls = new ChurningMap<Call>();
+  private readonly channels = new ReplyChannels(
+    (reply) => this.receive(reply),
+    (channel) => this.channelClosed(channel),
+  );
 
   constructor(
     private readonly broker: Broker,
     private readonly sender: Sender,
   ) {
-    this.outbox = broker.createOutbox((channel) => {
-      channel.onClose(() => this.channelClosed(channel));
-      return channel.consume(DIRECT_REPLY_TO, { noAck: true }, (reply) => reply && this.receive(reply));
-    });
+    this.outbox = broker.createOutbox(this.channels);
   }
 
   request(exchange: string, routingKey: string, payload: unknown, options: RequestOptions): Promise<unknown> {
     const settings = this.broker.options.template;
-    const { timeout = settings.timeout, correlationId: id = randomUUID(), signal } = options;
+    const { timeout = settings.timeout, correlationId: id = newMessageId(), signal } = options;
     if (this.calls.get(id))
       throw invalidMessage(`A request with the correlationId "${id}" is waiting already.`);
     const converted = this.converterOf(options).toMessage(payload, {
@@ -64,20 +69,21 @@ export class Requester {
     const message = compose(exchange, routingKey, { body: converted.body, properties }, options, settings);
     const send = this.outbox.prepare(message, 'request', options.mandatory ?? settings.mandatory, (error) => {
       this.sender.report(options, error, send.returned);
-      if (error) this.take(id, send)?.reject(error);
+      if (error) this.take(call)?.reject(error);
+      else if (!call.ended) this.channels.hold((call.repliesOn = send.channel as DriverChannel));
     });
     send.ownDeadline = true;
 
-    const reply = new Promise((resolve, reject) => {
-      const timer = setTimeout(() => this.timeOut(call, timeout), timeout);
-      const call: Call = { id, send, options, timer, resolve, reject };
-      this.calls.set(id, call);
-      if (signal?.aborted) return send.done(aborted(send, signal), send);
-      call.stopWatching = signal && onAbort(signal, () => this.giveUp(call, aborted(send, signal)));
+    const { promise, resolve, reject } = deferred<unknown>();
+    const timer = setTimeout(() => this.timeOut(call, timeout), timeout);
+    const call: Call = { id, send, options, timer, resolve, reject, ended: false, repliesOn: undefined };
+    this.calls.set(id, call);
+    if (signal?.aborted) send.settle(aborted(send, signal));
+    else {
+      if (signal) call.stopWatching = onAbort(signal, () => this.giveUp(call, aborted(send, signal)));
       this.outbox.publisher.enqueue(send);
-    });
-    send.holdChannel = () => reply.catch(ignore);
-    return reply;
+    }
+    return promise;
   }
 
   private converterOf(options: RequestOptions): MessageConverter {
@@ -85,18 +91,19 @@ export class Requester {
   }
 
   /** Removes a call from those that wait. A late reply, or a second one, then finds nothing. */
-  private take(id: string, send: Send): Call | undefined {
-    const call = this.calls.get(id);
-    if (call?.send !== send) return undefined;
-    this.calls.delete(id, call);
+  private take(call: Call): Call | undefined {
+    if (call.ended) return undefined;
+    call.ended = true;
+    this.calls.delete(call.id, call);
     clearTimeout(call.timer);
     call.stopWatching?.();
+    if (call.repliesOn) this.channels.release(call.repliesOn);
     return call;
   }
 
-  private giveUp({ id, send }: Call, error: RabbitError): void {
-    this.take(id, send)?.reject(error);
-    this.outbox.publisher.giveUp(send, error);
+  private giveUp(call: Call, error: RabbitError): void {
+    this.take(call)?.reject(error);
+    this.outbox.publisher.giveUp(call.send, error);
   }
 
   private timeOut(call: Call, timeout: number): void {
@@ -109,7 +116,7 @@ export class Requester {
   private receive(message: Message): void {
     const call = this.calls.get(message.properties.correlationId as string);
     if (!call) return;
-    const { id, send, options } = call;
+    const { send, options } = call;
     try {
       const reply = this.read(
         postProcess(message, this.broker.options.template.afterReceivePostProcessors),
@@ -130,7 +137,7 @@ export class Requester {
         isRabbitError(error) ? error : invalidMessage(`The reply cannot be read: ${messageOf(error)}`, error),
       );
     }
-    this.take(id, send);
+    this.take(call);
     // The reply can overtake the confirm. The request must not be sent again after that.
     this.outbox.publisher.giveUp(send, undefined);
   }
@@ -148,7 +155,7 @@ export class Requester {
   private channelClosed(channel: DriverChannel): void {
     const code = this.broker.closing.aborted ? 'CLOSED' : 'CONNECTION_FAILED';
     for (const call of this.calls.values()) {
-      if (call.send.channel !== channel || !call.send.settled) continue;
+      if (call.repliesOn !== channel) continue;
       const message = `The channel closed before the reply from ${describeAddress(call.send.message)} came. The request may have been handled.`;
       this.giveUp(call, new RabbitError(code, message, { outcome: 'unknown' }));
     }

@@ -78,17 +78,15 @@ export class Sender {
     const { timeout, signal } = options;
     if (timeout === undefined && !signal) return publisher.enqueue(send);
 
-    if (signal?.aborted) return send.done(aborted(send, signal), send);
+    if (signal?.aborted) return send.settle(aborted(send, signal));
     const timer =
       timeout === undefined ? undefined : setTimeout(() => publisher.timeOut(send, timeout), timeout);
     const stopWatching = signal && onAbort(signal, () => publisher.giveUp(send, aborted(send, signal)));
-    const finish = send.done;
     send.ownDeadline = timer !== undefined;
-    send.done = (error) => {
+    send.whenSettled(() => {
       clearTimeout(timer);
       stopWatching?.();
-      finish(error, send);
-    };
+    });
     publisher.enqueue(send);
   }
 

@@ -4,7 +4,7 @@ import { DONE, failed, failedForGood, type Outcome, type Step } from '../../deli
 import { Header } from '../../message/headers.js';
 import type { Recover } from '../../retry/recovery.js';
 import { messageOf } from '../../support/errors.js';
-import { andThen } from '../../support/maybe-promise.js';
+import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
 import { truncate } from '../../support/text.js';
 import type { Replier } from '../replier.js';
 
@@ -12,10 +12,14 @@ const ERROR_TEXT_BYTES = 2048;
 
 /** Sends a result on, confirmed before the ack. Drops a request whose caller has stopped waiting. */
 export function sendResult(replier: Replier, hasSendTo: boolean, reporter: Reporter): Step {
-  const send = (delivery: Delivery, outcome: Outcome): Outcome | Promise<Outcome> =>
-    outcome.kind === 'done' && outcome.reply
-      ? replier.send(delivery, outcome.reply).then(() => DONE, failed)
-      : outcome;
+  const send = (delivery: Delivery, outcome: Outcome): MaybePromise<Outcome> => {
+    if (outcome.kind !== 'done' || !outcome.reply) return outcome;
+    try {
+      return replier.send(delivery, outcome.reply)?.then(() => DONE, failed) ?? DONE;
+    } catch (error) {
+      return failed(error);
+    }
+  };
 
   return (next) => (delivery) => {
     if (!delivery.isRequest && !hasSendTo) return next(delivery);
