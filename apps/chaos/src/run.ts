@@ -1,4 +1,4 @@
-import { startBroker, startProxy, until, type Broker } from '#servers';
+import { QUICK_DEAD_LETTERING, startBroker, startProxy, until, type Broker } from '#servers';
 import { Child } from './child.js';
 import { drain } from './drain.js';
 import { FAULT_KINDS, FAULT_NAMES, type FaultName, type Targets } from './faults/kinds.js';
@@ -22,8 +22,6 @@ const CONSUMERS = 3;
 const LONGEST_RECOVERY = 90_000;
 // On a slow machine the faults take longer, and the producers go on until they are over.
 const LONGEST_OVERRUN = 20;
-// By default a retry that was on its way back when a node died waits three minutes for the broker's next try.
-const QUICK_DEAD_LETTERING = '[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}].';
 
 /** Runs the traffic and the faults. All that happens goes into the ledger; nothing is judged here. */
 export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<void> {

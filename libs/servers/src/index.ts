@@ -1,5 +1,6 @@
 export type { Broker, BrokerNode, BrokerOptions, BrokerTls } from './broker/broker.js';
 export { ManagementClient, ManagementError } from './broker/management-client.js';
+export { QUICK_DEAD_LETTERING } from './broker/node-config.js';
 export { startBroker } from './broker/start-broker.js';
 export { useBroker } from './broker/use-broker.js';
 export type { DatabaseServer } from './databases/database-server.js';

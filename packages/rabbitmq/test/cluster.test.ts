@@ -1,11 +1,11 @@
 import { expect, it } from '@jest/globals';
 import { Queue, type MessageContext } from 'nestjs-warren';
-import { until } from '#servers';
+import { QUICK_DEAD_LETTERING, until } from '#servers';
 import { useOwnBroker } from './support/faults.js';
 import { quickRetry } from './support/harness.js';
 import { codeOf, numbers } from './support/values.js';
 
-const h = useOwnBroker({ nodes: 3 });
+const h = useOwnBroker({ nodes: 3, advancedConfig: QUICK_DEAD_LETTERING });
 
 async function leaderOf(name: string) {
   const queue = () => h.broker.management.get<{ leader: string; members: string[] }>(`queues/%2F/${name}`);
@@ -29,11 +29,12 @@ it('does not go on nacking after its first send to a queue met a dead leader', a
 }, 180_000);
 
 it('sends, retries and consumes through the death of the node that leads the queue and holds the listener', async () => {
-  const handled = new Set();
+  const [tried, handled] = [new Set(), new Set()];
   const { template, registry, health } = await h.boot([], { urls: h.broker.urls.join(', ') });
   await registry.register(
     { id: 'work', queues: new Queue('work'), retry: quickRetry().build() },
     (n: number, { attempt }: MessageContext) => {
+      tried.add(n);
       if (n % 10 === 0 && attempt === 1) throw new Error('once');
       handled.add(n);
     },
@@ -53,7 +54,12 @@ it('sends, retries and consumes through the death of the node that leads the que
   }
   await killed;
 
-  await until(() => handled.size === 4000, { timeout: 60_000 });
+  await until(() => tried.size === 4000, { timeout: 60_000 });
   await until(async () => (await health.report()).status === 'up');
   expect((await health.report()).connections.map((it) => it.node)).not.toContain(address);
+
+  const { rabbitmq_version: version } = await h.broker.management.get<any>('overview');
+  // Its dead-lettering may keep asking the dead node, and holds the retries until that is back.
+  if (version.startsWith('3.10.')) await node.start();
+  await until(() => handled.size === 4000, { timeout: 60_000 });
 }, 180_000);

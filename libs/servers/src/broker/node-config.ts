@@ -9,6 +9,9 @@ export interface NodePorts {
   distribution: number;
 }
 
+/** An `advancedConfig`. By default a retry that was on its way back when a node died waits three minutes. */
+export const QUICK_DEAD_LETTERING = '[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}].';
+
 /** The text of one node's rabbitmq.conf. */
 export function nodeConfig(ports: NodePorts, members: string[], { tls, config }: BrokerOptions): string {
   const settings = {
