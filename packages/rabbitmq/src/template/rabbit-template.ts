@@ -64,15 +64,13 @@ export class RabbitTemplate {
     message: Message,
     options: SendOptions = NO_OPTIONS,
   ): Promise<void> {
-    return new Promise((resolve, reject) => {
-      try {
-        checkSendOptions(options, 'send');
-        const composed = compose(exchange, routingKey, message, options, this.broker.options.template);
-        this.sender.transmit(composed, options, (error) => (error ? reject(error) : resolve()));
-      } catch (error) {
-        reject(this.sender.refuse(options, error));
-      }
-    });
+    try {
+      checkSendOptions(options, 'send');
+      const composed = compose(exchange, routingKey, message, options, this.broker.options.template);
+      return this.sender.transmit(composed, options);
+    } catch (error) {
+      return Promise.reject(this.sender.refuse(options, error));
+    }
   }
 
   /** Sends many payloads, in order. If any fails, it rejects after all have settled, with `results` for each. */

@@ -8,6 +8,7 @@ import type { Outbox } from '../publishing/outbox.js';
 import type { ReturnedMessage, Send, SendCallback } from '../publishing/send.js';
 import { onAbort } from '../support/abort.js';
 import { invalidMessage, isRabbitError, messageOf, type RabbitError } from '../support/errors.js';
+import { deferred } from '../support/maybe-promise.js';
 import type { SendOptions } from './send-options.js';
 
 /** Told the fate of each send. `ack` is true only if the broker stored and routed it. */
@@ -19,8 +20,6 @@ export type ConfirmCallback<Correlation = unknown> = (
 
 /** Told of each message that reached no queue, before the confirm callback. */
 export type ReturnsCallback = (returned: ReturnedMessage) => unknown;
-
-export type Settle = (error: RabbitError | undefined) => void;
 
 /** Takes composed messages to the broker: now or with a delay, under the caller's deadline and callbacks. */
 export class Sender {
@@ -35,15 +34,18 @@ export class Sender {
     this.outbox = broker.createOutbox();
   }
 
-  /** Throws, without calling `settle`, what can be known at once. */
-  transmit(message: AddressedMessage, options: SendOptions, settle: Settle): void {
+  /** Throws what can be known at once, without telling the callbacks. */
+  transmit(message: AddressedMessage, options: SendOptions): Promise<void> {
     const mandatory = options.mandatory ?? this.broker.options.template.mandatory;
     if (options.delay !== undefined && options.delay !== 0)
-      return this.transmitLater(message, mandatory, options, settle);
+      return this.transmitLater(message, mandatory, options);
+    const { promise, resolve, reject } = deferred();
     this.publish(message, mandatory, options, (error, { returned }) => {
       this.report(options, error, returned);
-      settle(error);
+      if (error) reject(error);
+      else resolve();
     });
+    return promise;
   }
 
   /** Tells the callbacks of a send that failed before it was queued, and returns its error. */
@@ -90,12 +92,7 @@ export class Sender {
     publisher.enqueue(send);
   }
 
-  private transmitLater(
-    message: AddressedMessage,
-    mandatory: boolean,
-    options: SendOptions,
-    settle: Settle,
-  ): void {
+  private transmitLater(message: AddressedMessage, mandatory: boolean, options: SendOptions): Promise<void> {
     const delay = Math.ceil(options.delay as number);
     assertInteger('delay', delay, MAX_DELAY);
     assertEncodable(message);
@@ -121,12 +118,14 @@ export class Sender {
           error ? reject(error) : resolve(),
         ),
       );
-    const finish = (error?: RabbitError): void => {
-      this.report(options, error);
-      settle(error);
-    };
     this.mover.ensureRunning();
-    this.outbox.viaHelper(bucket, send).then(() => finish(), finish);
+    return this.outbox.viaHelper(bucket, send).then(
+      () => this.report(options, undefined),
+      (error: RabbitError) => {
+        this.report(options, error);
+        throw error;
+      },
+    );
   }
 }
 
