@@ -52,7 +52,7 @@ const options = program
     list,
   )
   .option('--contender <names>', `only these of ${CONTENDERS.join(', ')}`, list)
-  .option('--rounds <count>', '3 by default, and 1 for the wide suite', within(1, 50, 1))
+  .option('--rounds <count>', '5 by default, and 1 for the wide suite', within(1, 50, 1))
   .option('--scale <factor>', 'multiplies every message count', within(0.001, 20, 0), 1)
   .option('--profile', "write a .cpuprofile of each run's timed part, under .cache/profiles", false)
   .addOption(

@@ -17,7 +17,7 @@ interface Suite {
 export const SUITES: Record<'main' | 'wide', Suite> = {
   main: {
     works: MAIN_SUITE,
-    rounds: 3,
+    rounds: 5,
     marker: 'results',
     charted: MAIN_SUITE.filter(({ contenders }) => contenders.includes('nest-tuned')),
     tables: (results) => [figuresTable('Figures', MAIN_SUITE, results), targetsTable(results)],

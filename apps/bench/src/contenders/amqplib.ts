@@ -8,6 +8,7 @@ import type { Client, Handle, Send, Setup } from './contender.js';
 import { corkedConnection } from './corked-connection.js';
 
 const REPLY_QUEUE = 'amq.rabbitmq.reply-to';
+const REQUEST_TIMEOUT = 30_000;
 const PERSISTENT = { persistent: true };
 
 const RETRY_QUEUE = `${INBOX}.wait`;
@@ -27,6 +28,19 @@ const stamped = (): Options.Publish => ({
   messageId: randomUUID(),
   timestamp: Math.floor(Date.now() / 1000),
 });
+
+// One object for all, since amqplib is slow with headers that it has not seen before.
+const deadline = { 'x-deadline': 0 };
+
+function stampedRequest(): Options.Publish {
+  const options = stamped();
+  deadline['x-deadline'] = Date.now() + REQUEST_TIMEOUT;
+  options.headers = deadline;
+  options.expiration = REQUEST_TIMEOUT;
+  options.replyTo = REPLY_QUEUE;
+  options.correlationId = options.messageId;
+  return options;
+}
 
 const encode = (payload: unknown): Buffer => Buffer.from(JSON.stringify(payload));
 const decode = ({ content }: Message): Order => JSON.parse(content.toString()) as Order;
@@ -67,9 +81,11 @@ export async function connect(setup: Setup): Promise<Client> {
     sendAll: (orders) => publish(joinPack(orders), { persistent: true, headers: PACK_HEADERS }),
     request: (order) =>
       new Promise((resolve) => {
-        const correlationId = String(++lastCall);
-        calls.set(correlationId, resolve);
-        sending.sendToQueue(INBOX, encode(order), { persistent: true, replyTo: REPLY_QUEUE, correlationId });
+        const options = setup.stamped
+          ? stampedRequest()
+          : { persistent: true, replyTo: REPLY_QUEUE, correlationId: String(++lastCall) };
+        calls.set(options.correlationId as string, resolve);
+        sending.sendToQueue(INBOX, encode(order), options);
       }),
     close: () => connection.close(),
   };

@@ -5,8 +5,8 @@ export const CONSUME: Work = {
   title: 'Consume a backlog',
   load: 'consume',
   contenders: CONTENDERS,
-  count: 40_000,
-  counts: { golevelup: 9000 },
+  count: 150_000,
+  counts: { golevelup: 25_000 },
 };
 
 export const SEND: Work = {
@@ -14,7 +14,7 @@ export const SEND: Work = {
   title: 'Send, 1,000 in flight',
   load: 'send',
   contenders: CONTENDERS,
-  count: 30_000,
+  count: 120_000,
   inFlight: 1000,
 };
 
@@ -23,8 +23,8 @@ export const RELAY: Work = {
   title: 'Relay: consume, send, ack',
   load: 'relay',
   contenders: CONTENDERS,
-  count: 15_000,
-  counts: { golevelup: 3500 },
+  count: 70_000,
+  counts: { golevelup: 12_000 },
 };
 
 export const REQUEST: Work = {
@@ -32,14 +32,51 @@ export const REQUEST: Work = {
   title: 'Request and reply, 100 in flight',
   load: 'request',
   contenders: CONTENDERS,
-  count: 10_000,
-  counts: { golevelup: 3500 },
+  count: 50_000,
+  counts: { golevelup: 12_000 },
   inFlight: 100,
 };
 
+// Long enough for retries to come back while the clock runs.
+const FAILING: Work = {
+  name: 'failing',
+  title: 'Consume, 5% failing once',
+  load: 'failing',
+  contenders: ['warren', 'warren-tuned', 'amqplib'],
+  count: 120_000,
+  warmUp: 24_000,
+};
+
+/** What the bare program reaches with the properties that our messages carry. */
+const withOurProperties = (work: Work): Work => ({
+  ...work,
+  name: `${work.name}-stamped`,
+  title: `${work.title}; our properties`,
+  contenders: ['amqplib'],
+  stamped: true,
+});
+
+const withOurPrefetch = (work: Work): Work => ({
+  ...work,
+  name: `${work.name}-128`,
+  title: `${work.title}; prefetch 128`,
+  contenders: ['amqplib'],
+  window: 128,
+});
+
+const withSlowHandler = (work: Work): Work => ({
+  ...work,
+  name: `${work.name}-slow`,
+  title: `${work.title}; 5 ms handler`,
+  contenders: ['warren'],
+  handlerTime: 5,
+  count: 30_000,
+  warmUp: 6000,
+});
+
 const packed = {
   contenders: ['warren-tuned', 'amqplib'],
-  count: 250_000,
+  count: 500_000,
   group: 100,
   encoding: 'packed',
 } as const;
@@ -47,22 +84,13 @@ const contenders = ['warren'] as const;
 
 export const MAIN_SUITE: Work[] = [
   CONSUME,
-  SEND,
-  {
-    ...SEND,
-    name: 'send-stamped',
-    title: 'Send, with our properties',
-    contenders: ['amqplib'],
-    stamped: true,
-  },
-  RELAY,
-  REQUEST,
+  ...[SEND, RELAY, REQUEST].flatMap((work) => [work, withOurProperties(work)]),
   {
     name: 'request-serial',
     title: 'Request and reply, one at a time',
     load: 'request',
     contenders: CONTENDERS,
-    count: 1000,
+    count: 2000,
     counts: { golevelup: 25 },
   },
   { ...packed, name: 'packed-send', title: 'Packed send, 100 to a message', load: 'send', inFlight: 10_000 },
@@ -72,18 +100,13 @@ export const MAIN_SUITE: Work[] = [
     title: 'In order for each of 100 keys, 5 ms handler',
     load: 'ordered',
     contenders: ['warren-tuned', 'golevelup-tuned', 'nest-tuned', 'amqplib'],
+    handlerTime: 5,
     count: 12_000,
     counts: { 'golevelup-tuned': 120, 'nest-tuned': 120 },
   },
-  // Long enough for retries to come back while the clock runs.
-  {
-    name: 'failing',
-    title: 'Consume, 5% failing once',
-    load: 'failing',
-    contenders: ['warren', 'amqplib'],
-    count: 60_000,
-    warmUp: 12_000,
-  },
+  FAILING,
+  ...[CONSUME, FAILING].map(withOurPrefetch),
+  ...[CONSUME, FAILING].map(withSlowHandler),
   ...[1, 10].flatMap((times): Work[] => [
     {
       name: `backlog-x${times}`,

@@ -105,8 +105,8 @@ function elsewhere(suffix: string, place: string, share: number, where: Partial<
 }
 
 export const OTHER_BROKERS: Work[] = [
-  ...elsewhere('classic', 'classic queue', 1, { queueType: 'classic' }),
-  ...elsewhere('cluster', 'three nodes', 0.4, { nodes: 3 }),
+  ...elsewhere('classic', 'classic queue', 0.6, { queueType: 'classic' }),
+  ...elsewhere('cluster', 'three nodes', 0.2, { nodes: 3 }),
 ];
 
 export const WIDE_SUITE: Work[] = [

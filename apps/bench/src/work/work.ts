@@ -50,7 +50,9 @@ export interface Work {
   /** Payloads to a call or a batch: 1 by default. */
   group?: number;
   encoding?: 'packed' | 'gzip';
-  /** Makes amqplib send as we do: mandatory, with an id, a timestamp and a content type. */
+  /** How long the handler waits, in milliseconds: not at all by default. */
+  handlerTime?: number;
+  /** Makes amqplib send as we do: mandatory, with an id, a timestamp and a content type, and a request's deadline. */
   stamped?: boolean;
   body?: Body;
   feature?: FeatureName;

@@ -7,7 +7,6 @@ import { Meter } from './meter.js';
 import { session } from './session.js';
 import { fail, Tally } from './tally.js';
 
-const ORDERED_HANDLER_TIME = 5;
 const FAILS_EVERY = 20;
 
 /** Starts the clock when the warm-up's last message has been handled, and stops it at the backlog's last. */
@@ -20,7 +19,10 @@ function workOff(run: Run, handler: (tally: Tally, meter: Meter) => Handle): Pro
 }
 
 export function consume(run: Run): Promise<Sample> {
-  return workOff(run, (tally) => async (order) => tally.add(indexOf(order)));
+  return workOff(run, (tally) => async (order) => {
+    if (run.handlerTime) await sleep(run.handlerTime);
+    tally.add(indexOf(order));
+  });
 }
 
 export function relay(run: Run): Promise<Sample> {
@@ -41,7 +43,7 @@ export function ordered(run: Run): Promise<Sample> {
       fail(`Order ${number} is out of turn.`);
     latest.set(customerId, number);
     busy.add(customerId);
-    await sleep(ORDERED_HANDLER_TIME);
+    await sleep(run.handlerTime);
     busy.delete(customerId);
     tally.add(indexOf(order));
   });
@@ -57,6 +59,7 @@ export function failing(run: Run): Promise<Sample> {
   const sample = healthy.at(healthyAmong(total), () => meter.stop(healthyAmong(run.count)));
 
   const handle: Handle = async (order) => {
+    if (run.handlerTime) await sleep(run.handlerTime);
     const index = indexOf(order);
     if (index % FAILS_EVERY !== 0) healthy.add(index);
     else if (!failed[index]) {
