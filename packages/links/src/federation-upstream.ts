@@ -1,8 +1,8 @@
-import { printable, type ManagementAccess } from 'nestjs-warren';
+import { integer, printable, type ManagementAccess } from 'nestjs-warren';
 import { z } from 'zod';
 import { CHECK_THE_FAR_SIDE, describeState, listLinks } from './link-state.js';
 import { ManagedValue } from './managed-value.js';
-import { integer, linkShape, parseLinkOptions, type LinkOptions } from './options.js';
+import { linkShape, parseLinkOptions, type LinkOptions } from './options.js';
 import { uris, type Uris } from './uri.js';
 
 /** The options of a `FederationUpstream`. */
@@ -33,8 +33,8 @@ const schema = z.strictObject({
   exchange: z.string().min(1).optional(),
   queue: z.string().min(1).optional(),
   maxHops: integer(1).optional(),
-  expires: integer(1).optional(),
-  messageTtl: integer(0).optional(),
+  expires: integer(1, Number.MAX_SAFE_INTEGER).optional(),
+  messageTtl: integer(0, Number.MAX_SAFE_INTEGER).optional(),
   queueType: z.enum(['classic', 'quorum']).optional(),
   trustUserId: z.boolean().optional(),
 });

@@ -1,12 +1,5 @@
-import { parseOptions, RabbitError, type Declarable } from 'nestjs-warren';
+import { integer, parseOptions, RabbitError, type Declarable } from 'nestjs-warren';
 import { z } from 'zod';
-
-/** Digits count as a number, since that is what an environment variable holds. */
-export const integer = (min: number, max = Number.MAX_SAFE_INTEGER): z.ZodType<number> =>
-  z.preprocess(
-    (it) => (typeof it === 'string' && /^\s*-?\d+\s*$/.test(it) ? Number(it) : it),
-    z.int().min(min).max(max),
-  );
 
 /** What federation and shovels have in common. */
 export interface LinkOptions {
@@ -33,11 +26,6 @@ export function valueOrName<T extends Declarable & { name: string }>(what: strin
   };
   return z.custom<T | string>(fits, `expected the ${what} or its name`);
 }
-
-export const nameOf = (it: string | { name: string }): string => (typeof it === 'string' ? it : it.name);
-
-export const valuesAmong = (...all: (string | Declarable | undefined)[]): Declarable[] =>
-  all.filter((it) => typeof it === 'object');
 
 /** Names each bad option, and never its value, which may hold a password. */
 export function parseLinkOptions<T>(type: string, name: string, schema: z.ZodType<T>, options: unknown): T {

@@ -1,7 +1,8 @@
+import { integer, nameOf, valuesAmong } from 'nestjs-warren';
 import { z } from 'zod';
 import type { FederationUpstream } from './federation-upstream.js';
 import { ManagedValue } from './managed-value.js';
-import { integer, nameOf, parseLinkOptions, valueOrName, valuesAmong } from './options.js';
+import { parseLinkOptions, valueOrName } from './options.js';
 
 const TARGETS = ['exchanges', 'queues', 'all', 'classic_queues', 'quorum_queues', 'streams'] as const;
 
@@ -28,7 +29,7 @@ const schema = z
   .strictObject({
     pattern: z.union([z.string().min(1), expression], 'expected a regular expression, or its text'),
     applyTo: z.enum(TARGETS),
-    priority: integer(Number.MIN_SAFE_INTEGER).default(0),
+    priority: integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER).default(0),
     federationUpstream: valueOrName<FederationUpstream>('federation upstream').optional(),
     definition: z.record(z.string(), z.json().optional()).default({}),
   })

@@ -1,15 +1,8 @@
-import { Queue, type Exchange, type ManagementAccess } from 'nestjs-warren';
+import { nameOf, Queue, valuesAmong, type Exchange, type ManagementAccess } from 'nestjs-warren';
 import { z } from 'zod';
 import { CHECK_THE_FAR_SIDE, describeState, listLinks } from './link-state.js';
 import { ManagedValue } from './managed-value.js';
-import {
-  linkShape,
-  nameOf,
-  parseLinkOptions,
-  valueOrName,
-  valuesAmong,
-  type LinkOptions,
-} from './options.js';
+import { linkShape, parseLinkOptions, valueOrName, type LinkOptions } from './options.js';
 import { localUri, uris, type Uris } from './uri.js';
 
 /** The options of a `Shovel`. An end with no `uri` is in this app's vhost. */

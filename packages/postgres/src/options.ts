@@ -1,4 +1,4 @@
-import { parseOptions } from 'nestjs-warren';
+import { integer, parseOptions } from 'nestjs-warren';
 import { z } from 'zod';
 import type { PostgresPool } from './pool.js';
 
@@ -24,7 +24,7 @@ export interface PostgresIdempotencyOptions {
 
 export const DEFAULT_TABLE = 'warren_idempotency';
 
-const positive = z.int32().positive();
+const positive = integer(1);
 
 const schema = z
   .strictObject({

@@ -1,15 +1,17 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import Denque from 'denque';
+import { Semaphore } from 'nestjs-warren';
 import type { PostgresPool } from './pool.js';
 
 /** Limits the transactions that are open at once, so that their handlers still find connections in the pool. */
 export class TransactionSlots {
   private static readonly byPool = new WeakMap<PostgresPool, TransactionSlots>();
 
-  private readonly waiting = new Denque<() => void>();
   private readonly caller = new AsyncLocalStorage<{ holdsSlot: boolean }>();
+  private readonly slots: Semaphore;
 
-  constructor(private free: number) {}
+  constructor(size: number) {
+    this.slots = new Semaphore(size);
+  }
 
   /**
    * The slots of all stores on `pool`. With fewer than half of its connections in transactions, one is left even
@@ -26,16 +28,13 @@ export class TransactionSlots {
     // A handler that calls a store itself would wait for the slot that it holds.
     if (this.caller.getStore()?.holdsSlot) return task();
 
-    if (this.free > 0) this.free--;
-    else await new Promise<void>((resolve) => this.waiting.push(resolve));
+    await this.slots.acquire();
     const caller = { holdsSlot: true };
     try {
       return await this.caller.run(caller, task);
     } finally {
       caller.holdsSlot = false;
-      const next = this.waiting.shift();
-      if (next) next();
-      else this.free++;
+      this.slots.release();
     }
   }
 }

@@ -271,6 +271,11 @@ describe('the table', () => {
   });
 });
 
+it('takes numbers as an environment variable holds them', async () => {
+  const store = openStore({ pool: admin, timeout: ' 5000', maxTransactions: '2' } as object);
+  await expect(store.runOnce(freshClaim(), noWork)).resolves.toEqual({ status: 'ran' });
+});
+
 it.each([
   [{}, 'either pool or connectionString'],
   [{ connectionString: 'x', tabel: 'x' }, 'tabel'],

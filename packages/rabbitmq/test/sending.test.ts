@@ -10,6 +10,21 @@ const h = useHarness();
 const work = new Queue('work');
 const toWork = (exchange: string) => BindingBuilder.bind(work).to(new FanoutExchange(exchange));
 
+it('gives each message a UUID of its own', async () => {
+  const ids = new Inbox<string>();
+  const { template, registry } = await h.boot();
+  await registry.register({ id: 'ids', queues: new Queue('ids') }, (_: unknown, { properties }) =>
+    ids.push(properties.messageId!),
+  );
+  await template.convertAndSendAll('', 'ids', numbers(1000));
+
+  const all = await ids.take(1000);
+  expect(new Set(all).size).toBe(1000);
+  expect(all.filter((id) => !/^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[\da-f]{4}-[\da-f]{12}$/.test(id))).toEqual(
+    [],
+  );
+});
+
 it('sends persistent JSON with an id and a timestamp', async () => {
   const { template } = await h.boot([work]);
 

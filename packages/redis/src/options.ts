@@ -1,4 +1,4 @@
-import { parseOptions } from 'nestjs-warren';
+import { integer, parseOptions } from 'nestjs-warren';
 import { z } from 'zod';
 
 /** What the store needs of a client. The `Redis` and `Cluster` of ioredis fit. */
@@ -31,8 +31,8 @@ const schema = z
       .optional(),
     url: z.string().min(1).optional(),
     prefix: z.string().default('warren:idempotency:'),
-    lease: z.int32().min(100).default(30_000),
-    timeout: z.int32().positive().default(5000),
+    lease: integer(100).default(30_000),
+    timeout: integer(1).default(5000),
   })
   .refine(({ client, url }) => !client !== !url, 'Give either client or url');
 

@@ -162,6 +162,11 @@ it("closes its own client, and not the application's", async () => {
   expect(await admin.ping()).toBe('PONG');
 });
 
+it('takes numbers as an environment variable holds them', async () => {
+  const store = openStore({ url: server.url, lease: ' 5000', timeout: '2000' } as object);
+  await expect(store.runOnce(freshClaim(), noWork)).resolves.toEqual({ status: 'ran' });
+});
+
 it.each([
   [{}, 'either client or url'],
   [{ url: 'x', leese: 1 }, 'leese'],

@@ -1,4 +1,6 @@
 import {
+  implementing,
+  integer,
   JsonMessageConverter,
   parseOptions,
   type IdempotencyStore,
@@ -29,21 +31,15 @@ export interface RabbitTestKitOptions {
 
 export type KitSettings = Required<Omit<RabbitTestKitOptions, 'idempotencyStore'>> & RabbitTestKitOptions;
 
-const having = <T>(method: string): z.ZodType<T> =>
-  z.custom<T>(
-    (it) => typeof (it as Record<string, unknown> | undefined)?.[method] === 'function',
-    `expected an object with ${method}()`,
-  );
-
 const schema: z.ZodType<KitSettings> = z.strictObject({
   deliverTwice: z.boolean().default(false),
-  converter: having<MessageConverter>('fromMessage').default(() => new JsonMessageConverter()),
-  afterReceivePostProcessors: z.array(having<MessagePostProcessor>('postProcessMessage')).default([]),
-  idempotencyStore: having<IdempotencyStore>('runOnce').optional(),
+  converter: implementing<MessageConverter>('fromMessage').default(() => new JsonMessageConverter()),
+  afterReceivePostProcessors: z.array(implementing<MessagePostProcessor>('postProcessMessage')).default([]),
+  idempotencyStore: implementing<IdempotencyStore>('runOnce').optional(),
   oneBroker: z.boolean().default(false),
   skipLinks: z.boolean().default(false),
-  timeout: z.int32().positive().default(10_000),
-  maxSteps: z.int().positive().default(10_000),
+  timeout: integer(1).default(10_000),
+  maxSteps: integer(1, Number.MAX_SAFE_INTEGER).default(10_000),
 });
 
 export function resolveOptions(options: RabbitTestKitOptions): KitSettings {

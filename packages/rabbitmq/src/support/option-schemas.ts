@@ -3,6 +3,7 @@ import { invalidOptions } from './errors.js';
 import { fromDigits } from './text.js';
 import { LONGEST_TIMER } from './time.js';
 
+/** A whole number, or its digits. By default no larger than a timer can wait. */
 export function integer(min: number, max = LONGEST_TIMER): z.ZodType<number> {
   return z.preprocess(fromDigits, z.int().min(min).max(max));
 }
@@ -13,6 +14,7 @@ export function callback<T>(): z.ZodType<T> {
   return z.custom<T>((value) => typeof value === 'function', 'expected a function');
 }
 
+/** An object that has these methods. */
 export function implementing<T>(...methods: (keyof T & string)[]): z.ZodType<T> {
   return z.custom<T>(
     (value) => methods.every((method) => typeof (value as T | undefined)?.[method] === 'function'),

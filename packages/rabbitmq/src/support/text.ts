@@ -21,5 +21,5 @@ export function printable(text: string): string {
 
 /** Digits count as a number, since that is what an environment variable holds. */
 export function fromDigits(value: unknown): unknown {
-  return typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
+  return typeof value === 'string' && /^\s*-?\d+\s*$/.test(value) ? Number(value) : value;
 }
