@@ -57,17 +57,18 @@ it('keeps order and awaited replies while channels that have nacked are replaced
 describe('just after a lost connection, when a queue may be between leaders', () => {
   async function reconnected() {
     const proxy = await proxyFor(h);
-    const { template, events, health } = await h.boot(both, { urls: proxy.url });
+    const app = await h.boot(both, { urls: proxy.url });
+    const { events, health } = app;
     await h.publish('', 'small', 'filler');
     const lost = new Promise((resolve) => events.on('connection', resolve));
     proxy.cut();
     await lost;
     await until(async () => (await health.report()).status === 'up');
-    return template;
+    return app;
   }
 
   it('sends a nacked message again, ahead of those behind it', async () => {
-    const template = await reconnected();
+    const { template } = await reconnected();
     // One key that works does not vouch for another.
     await template.convertAndSend('', 'witness', 'first');
 
@@ -86,8 +87,28 @@ describe('just after a lost connection, when a queue may be between leaders', ()
     expect(rest.at(-1)).toBe('behind');
   });
 
+  it('does not let slow requests hold up those with other keys', async () => {
+    const { template, registry } = await reconnected();
+    const [asked, answer] = [new Inbox(), gate()];
+    h.defer(answer.open);
+    const exchange = new FanoutExchange('ask');
+    await registry.register(
+      { id: 'slow', bindings: { queue: new Queue('slow'), exchange } },
+      async (n: number) => {
+        asked.push(n);
+        await answer.opened;
+        return n;
+      },
+    );
+
+    const replies = Promise.all(numbers(60).map((n) => template.convertSendAndReceive('ask', `key ${n}`, n)));
+    expect(await asked.take(60)).toEqual(numbers(60));
+    answer.open();
+    expect(await replies).toEqual(numbers(60));
+  });
+
   it('rejects in the end if the queue is really full, after a few tries', async () => {
-    const template = await reconnected();
+    const { template } = await reconnected();
 
     expect(await codeOf(template.convertAndSend('both', '', 1))).toBe('NACKED');
     expect(await h.depth('witness')).toBeLessThanOrEqual(9);

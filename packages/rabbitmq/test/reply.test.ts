@@ -5,6 +5,7 @@ import {
   FanoutExchange,
   MemoryIdempotencyStore,
   Queue,
+  RABBIT_INSTRUMENTATION,
   RabbitListener,
   SendTo,
   type MessageContext,
@@ -204,4 +205,22 @@ it('sends a reply again that was written to a connection which then turned out t
   for (const n of numbers(20)) await template.convertSendAndReceive('', 'rpc', n);
 
   expect(await template.convertSendAndReceive('', 'rpc', 'cut')).toBe('first');
+});
+
+it('ignores what instrumentation returns when a reply has been sent', async () => {
+  const ended: unknown[] = [];
+  const instrumentation = {
+    send: () => (error: unknown) => ended.push(error),
+    attempt: (_: unknown, run: () => unknown) => run(),
+  };
+  const { template, registry } = await h.boot([
+    { provide: RABBIT_INSTRUMENTATION, useValue: instrumentation },
+  ]);
+  await registry.register({ id: 'echo', queues: new Queue('echo') }, (n: number) => n);
+
+  for (const n of [1, 2, 3, 4, 5]) await template.convertSendAndReceive('', 'echo', n);
+  await registry.stop('echo');
+
+  expect(ended).toHaveLength(10);
+  expect(h.logs.items.filter((line) => line.includes('failed'))).toEqual([]);
 });

@@ -9,10 +9,12 @@ import { Lane } from './lane.js';
 import type { ChannelUser, Outlet } from './outlet.js';
 import { returnKeyOf, type Send } from './send.js';
 import { SharedChannel } from './shared-channel.js';
-import { Trust } from './trust.js';
+import { FAILOVER_ADDRESSES, Trust } from './trust.js';
 import { Watchdog } from './watchdog.js';
 
 const PROBE_CHANNELS = 8;
+// A request keeps its channel until the reply, and in a failover many go alone.
+const HELD_PROBE_CHANNELS = 2 * FAILOVER_ADDRESSES;
 const REMEMBERED_EXCHANGES = 10_000;
 
 /**
@@ -34,7 +36,7 @@ export class Publisher {
     private readonly user?: ChannelUser,
   ) {
     this.backlog = new Backlog(limits, () => this.sweep());
-    this.probes = new ChannelPool(() => this.open(), PROBE_CHANNELS);
+    this.probes = new ChannelPool(() => this.open(), user ? HELD_PROBE_CHANNELS : PROBE_CHANNELS);
     this.shared = new SharedChannel({
       closing: outlet.closing,
       open: () => this.open(),
@@ -43,7 +45,7 @@ export class Publisher {
       lost: (refusal) => this.recallAll(refusal),
     });
     this.trust = new Trust(outlet);
-    outlet.changes.watch(() => (outlet.canPublish ? this.pumpAll() : this.watchdog.excuse()));
+    outlet.changes.watch(() => this.outletChanged());
   }
 
   enqueue(send: Send): void {
@@ -97,6 +99,13 @@ export class Publisher {
     const lane = new Lane();
     this.lanes.set(exchange, lane);
     return lane;
+  }
+
+  private outletChanged(): void {
+    if (this.outlet.canPublish) return this.pumpAll();
+    this.watchdog.excuse();
+    // The next connection may be to a broker that has lost its exchanges.
+    if (!this.outlet.publishing.up) for (const lane of this.lanes.values()) lane.proven = false;
   }
 
   private pumpAll(): void {
@@ -164,8 +173,6 @@ export class Publisher {
 
   private recallAll(refusal: Error | undefined): void {
     for (const lane of this.lanes.values()) {
-      // The next connection may be to a broker that has lost its exchanges.
-      lane.proven &&= refusal !== undefined;
       if (lane.probing) continue;
       const recalled = lane.recall();
       if (refusal) lane.suspects += recalled;
@@ -233,6 +240,8 @@ export class Publisher {
         const newest = lane.waiting.pop() as Send;
         if (!newest.settled) this.shed(newest);
       }
+      // Nothing else says that a failover's time is up.
+      this.pump(lane);
     }
   }
 

@@ -5,7 +5,7 @@ import type { Send } from './send.js';
 
 const TRUSTED_BYTES = 2 ** 20;
 const FAILOVER_TIME = 5000;
-const FAILOVER_ADDRESSES = 64;
+export const FAILOVER_ADDRESSES = 64;
 
 /** The first moments after a lost connection, in which queues may still be choosing new leaders. */
 interface Failover {

@@ -68,9 +68,10 @@ export class Requester {
     });
     const message = compose(exchange, routingKey, { body: converted.body, properties }, options, settings);
     const send = this.outbox.prepare(message, 'request', options.mandatory ?? settings.mandatory, (error) => {
+      // First, since a request from the confirm callback may have the channel replaced.
+      if (!error && !call.ended) this.channels.hold((call.repliesOn = send.channel as DriverChannel));
       this.sender.report(options, error, send.returned);
       if (error) this.take(call)?.reject(error);
-      else if (!call.ended) this.channels.hold((call.repliesOn = send.channel as DriverChannel));
     });
     send.ownDeadline = true;
 
