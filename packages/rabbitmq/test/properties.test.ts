@@ -1,4 +1,4 @@
-import { expect, it } from '@jest/globals';
+import { afterEach, expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
 import { parseUrls } from '../src/connection/settings.js';
 import { bucketFor, MAX_DELAY, SHORTEST_BUCKET } from '../src/delay/delayed-message.js';
@@ -12,11 +12,29 @@ import { matchesTopic } from '../src/topology/routing.js';
 fc.configureGlobal({ seed: 20_270_102, numRuns: 300 });
 const anyText = (maxLength = 12) => fc.string({ unit: 'binary', maxLength });
 
-it('settles each finished delivery exactly once, and never an unfinished one', () => {
+afterEach(() => void jest.useRealTimers());
+
+it('acks in one go what finished behind a delivery that it was told to expect', () => {
+  jest.useFakeTimers();
+  const ack = jest.fn();
+  const acknowledger = new Acknowledger({ ack, reject: () => {} }, 4);
+
+  acknowledger.expectSoon(1);
+  for (const tag of [2, 3, 4]) acknowledger.ack(tag, 5 - tag);
+  jest.advanceTimersByTime(5);
+  acknowledger.ack(1, 0);
+  jest.advanceTimersByTime(0);
+
+  expect(ack.mock.calls).toEqual([[4, true]]);
+});
+
+it('settles each finished delivery once and within 10 ms of the last, and never an unfinished one', () => {
+  jest.useFakeTimers();
   const event = fc.record({
     pick: fc.nat(),
     action: fc.constantFrom('ack', 'ack', 'ack', 'reject'),
-    flush: fc.boolean(),
+    expectSoon: fc.boolean(),
+    wait: fc.constantFrom(undefined, 0, 10),
   });
   fc.assert(
     fc.property(fc.array(event, { maxLength: 40 }), fc.nat(5), (events, left) => {
@@ -39,14 +57,15 @@ it('settles each finished delivery exactly once, and never an unfinished one', (
         8,
       );
 
-      for (const { pick, action, flush } of events) {
+      for (const { pick, action, expectSoon, wait } of events) {
         const [tag] = unfinished.splice(pick % Math.min(unfinished.length, 4), 1) as [number];
         wanted.set(tag, action);
         if (action === 'ack') acknowledger.ack(tag, unfinished.length);
         else acknowledger.reject(tag, false);
-        if (flush) acknowledger.flush();
+        if (expectSoon && unfinished.length > 0) acknowledger.expectSoon(unfinished[0]!);
+        if (wait !== undefined) jest.advanceTimersByTime(wait);
       }
-      acknowledger.flush();
+      jest.advanceTimersByTime(10);
 
       expect(settled).toEqual(wanted);
     }),

@@ -13,6 +13,8 @@ export interface DeliverySource {
   readonly stopping: AbortSignal;
   /** Aborts when deliveries can no longer be settled. */
   readonly lost: AbortSignal;
+  /** Says that a delivery needs only a confirm to be done. */
+  expectSoon?(delivery: Delivery): void;
   /** Keeps a shutdown waiting for work that goes on after its delivery is settled. It must not reject. */
   outlast(work: Promise<unknown>): void;
 }

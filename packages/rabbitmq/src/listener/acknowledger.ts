@@ -8,6 +8,7 @@ export class Acknowledger {
   private floor = 0;
   /** Tags above the floor that the broker has been told of. */
   private readonly settledAhead = new Set<number>();
+  private readonly nearlyFinished = new Set<number>();
   private finished: number[] = [];
   private timer?: NodeJS.Timeout;
   private urgent = false;
@@ -19,10 +20,11 @@ export class Acknowledger {
 
   /** Each ack is a disk write to a quorum queue, so acks gather for a moment unless the broker is short of room. */
   ack(tag: number, unfinished: number): void {
+    this.nearlyFinished.delete(tag);
     const held = this.finished.push(tag) + unfinished;
     if (this.urgent) return;
     this.urgent = 2 * held >= this.prefetch;
-    if (this.urgent) setImmediate(() => this.flush());
+    if (this.urgent) setImmediate(() => this.makeRoom());
     else this.timer ??= setTimeout(() => this.flush(), LONGEST_WAIT);
   }
 
@@ -31,12 +33,34 @@ export class Acknowledger {
     this.settledAhead.add(tag);
   }
 
+  /** Acks behind this tag wait a moment for it, since single acks cost the broker far more. */
+  expectSoon(tag: number): void {
+    this.nearlyFinished.add(tag);
+  }
+
   flush(): void {
-    const tags = this.finished.sort((a, b) => a - b);
+    this.ackUpToGap();
+    for (const tag of this.finished) {
+      this.channel.ack(tag, false);
+      this.settledAhead.add(tag);
+    }
     this.finished = [];
+    this.nearlyFinished.clear();
     clearTimeout(this.timer);
     this.timer = undefined;
+  }
+
+  private makeRoom(): void {
     this.urgent = false;
+    const { floor } = this;
+    this.ackUpToGap();
+    if (!this.nearlyFinished.has(this.floor + 1)) return this.flush();
+    this.timer ??= setTimeout(() => this.flush(), LONGEST_WAIT);
+    if (this.floor > floor) this.timer.refresh();
+  }
+
+  private ackUpToGap(): void {
+    const tags = this.finished.sort((a, b) => a - b);
     let covered = 0;
     for (;;) {
       if (tags[covered] === this.floor + 1) covered++;
@@ -45,9 +69,6 @@ export class Acknowledger {
     }
     // The tag that a cumulative ack names must itself be unsettled, so it is not simply the floor.
     if (covered > 0) this.channel.ack(tags[covered - 1] as number, true);
-    for (const tag of tags.slice(covered)) {
-      this.channel.ack(tag, false);
-      this.settledAhead.add(tag);
-    }
+    this.finished = tags.slice(covered);
   }
 }

@@ -68,6 +68,10 @@ export class Consumer implements DeliverySource {
     return this.changes.until(() => this.unfinished === 0);
   }
 
+  expectSoon({ message }: Delivery): void {
+    this.acknowledger.expectSoon(message.deliveryTag);
+  }
+
   outlast(work: Promise<unknown>): void {
     this.unfinished++;
     void work.finally(() => this.finishOne());

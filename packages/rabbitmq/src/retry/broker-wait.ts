@@ -28,6 +28,7 @@ export function brokerWait(
     try {
       const copy = failedCopy(delivery, options.template.beforeSendPostProcessors);
       if (isIncomplete(copy)) return false;
+      delivery.source.expectSoon?.(delivery);
       const address = { exchange: helper.queue.name, routingKey: delivery.history.routingKey };
       await listenerOutbox.viaHelper(helper, () =>
         listenerOutbox.send(addressed(address, copy), 'retry', true, delivery),
