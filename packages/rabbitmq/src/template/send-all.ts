@@ -57,7 +57,8 @@ export async function sendAll(
     groups.map((group) =>
       parts
         .send(
-          size ? pack(group.members) : (group.members[0] as Message),
+          // Emptied, so that the members are not held beside their pack until the confirm.
+          size ? pack(group.members.splice(0)) : (group.members[0] as Message),
           messageId ? { ...sendOptions, messageId: idOf(group) } : sendOptions,
         )
         .catch((error: RabbitError) => group.indexes.forEach((index) => failures.set(index, error))),
