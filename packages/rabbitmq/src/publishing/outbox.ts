@@ -67,7 +67,10 @@ export class Outbox {
     delivery?: object,
   ): MaybePromise<void> {
     const ended = this.admit(message, purpose, delivery);
-    if (isDirectReply(message) && this.directReplies.write(message)) return void ended?.();
+    if (isDirectReply(message) && this.directReplies.write(message)) {
+      ended?.();
+      return;
+    }
     return new Promise((resolve, reject) => {
       const send = new Send(message, mandatory, (error) => (error ? reject(error) : resolve()));
       if (ended) send.whenSettled(ended);
