@@ -3,6 +3,7 @@ import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { Brokers } from '../broker/brokers.js';
 import { RABBIT_DRIVER, type RabbitDriver } from '../connection/driver.js';
 import { Containers } from '../listener/containers.js';
+import { loadValidator } from '../message/class-validator.js';
 import { RabbitEvents } from '../monitoring/events.js';
 import { RABBIT_INSTRUMENTATION, type Instrumentation } from '../monitoring/instrumentation.js';
 import type { RecovererSource } from '../retry/policy.js';
@@ -36,11 +37,10 @@ export class RabbitApplication {
   }
 
   discover(): Promise<void> {
-    if (!this.discovered) this.exploredModules = this.modules.size;
-    return (this.discovered ??= new Explorer(this.brokers, this.config).explore(
-      this.components(),
-      this.containers,
-    ));
+    return (this.discovered ??= loadValidator().then(() => {
+      this.exploredModules = this.modules.size;
+      return new Explorer(this.brokers, this.config).explore(this.components(), this.containers);
+    }));
   }
 
   /** Nest tells nobody of a lazily loaded module, so its listeners can only be noticed afterwards. */
