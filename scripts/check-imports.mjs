@@ -23,6 +23,7 @@ const LAYERS = [
   'inspection',
   'nest',
   'index.ts',
+  'internal.ts',
 ];
 
 /** Where in the core a library may be imported. */
@@ -41,10 +42,11 @@ function faultOf(file, specifier) {
   }
   const [targetOwner, , folder] = relative('packages', join(dirname(file), specifier)).split(sep);
   if (targetOwner !== owner) {
-    return inCore || targetOwner !== 'management' ? 'use the public API of another package' : undefined;
+    const shared = targetOwner === 'management' || (targetOwner === 'rabbitmq' && folder === 'internal.js');
+    return shared && !inCore ? undefined : "use another package's public API, or the core's internal.ts";
   }
   if (inCore && !LAYERS.includes(path[0])) return `${path[0]} is not in the list of layers`;
-  return inCore && LAYERS.indexOf(folder) > LAYERS.indexOf(path[0])
+  return inCore && LAYERS.indexOf(folder.replace(/\.js$/, '.ts')) > LAYERS.indexOf(path[0])
     ? `${folder} is a higher layer`
     : undefined;
 }

@@ -6,6 +6,7 @@ import {
   type IdempotencyOutcome,
   type IdempotencyStore,
 } from 'nestjs-warren';
+import { ignore } from '../../rabbitmq/src/internal.js';
 import { Connection } from './connection.js';
 import { Lease } from './lease.js';
 import { resolveOptions, type RedisIdempotencyOptions, type Settings } from './options.js';
@@ -75,7 +76,7 @@ export class RedisIdempotencyStore implements IdempotencyStore {
 
   private async whileRenewing<T>(lease: Lease, work: () => Promise<T>): Promise<T> {
     // After a failed renewal there is time for another.
-    const renew = (): void => void lease.hold().catch(() => {});
+    const renew = (): void => void lease.hold().catch(ignore);
     const renewal = setInterval(renew, this.settings.lease / RENEWALS_PER_LEASE).unref();
     this.renewals.add(renewal);
     try {

@@ -1,0 +1,2 @@
+// What this package's add-ons share with the core, and users cannot import. Add-ons import it by its relative path.
+export { ignore } from './support/maybe-promise.js';
