@@ -3,10 +3,11 @@ import type { Connection } from '../connection/connection.js';
 import { ReplyCode, replyCodeOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
 import { endsWithin } from '../support/time.js';
 import { Binding } from '../topology/binding.js';
-import type { Declarable, ManagedDeclarable } from '../topology/declarable.js';
+import type { Arguments, Declarable, ManagedDeclarable } from '../topology/declarable.js';
 import { anonymousName, type Queue } from '../topology/queue.js';
 import { describe, type Topology } from '../topology/topology.js';
-import { explainRefusal, isMissing } from './refusals.js';
+import { DeclaredQueues } from './declared-queues.js';
+import { differenceOf, explainRefusal, isMissing } from './refusals.js';
 
 const CHANNELS = 8;
 /** A call about a broken queue may never be answered, and would keep its channel from all others. */
@@ -17,6 +18,7 @@ export class Declarer {
   private readonly channels: ChannelPool;
   private readonly helpers = new Map<string, Promise<void>>();
   private readonly aliases = new Map<string, string>();
+  private readonly queues = new DeclaredQueues();
 
   constructor(
     connection: Connection,
@@ -35,6 +37,19 @@ export class Declarer {
   /** The name that a queue has on the broker. Only an anonymous queue's can differ. */
   actualName(queue: string): string {
     return this.aliases.get(queue) ?? queue;
+  }
+
+  /**
+   * The arguments that a queue had on the broker when it was last declared, which may lack our defaults.
+   * Nothing if this app has not declared it. A policy's settings are not among them.
+   */
+  actualArguments(queue: string): Arguments | undefined {
+    return this.queues.argumentsOf(queue);
+  }
+
+  /** Forgets a queue that has been deleted. */
+  forget(queue: string): void {
+    this.queues.forget(queue);
   }
 
   async call<T>(subject: string, work: (channel: DriverChannel) => Promise<T>, origin?: string): Promise<T> {
@@ -96,25 +111,32 @@ export class Declarer {
       await this.declareOne(this.topology.queue(queue.name) ?? queue);
     } catch (error) {
       // A queue that only has to hold messages will do with whatever arguments somebody gave it.
-      const differs = replyCodeOf((error as Error).cause) === ReplyCode.preconditionFailed;
+      const differs = differenceOf((error as Error).cause);
       if (!differs || queue.deadLetterExchange !== undefined) throw error;
     }
   }
 
   private async declareOne(it: Declarable): Promise<void> {
     if (it.kind === 'managed') return this.declareManaged(it);
-    const declare = async (channel: DriverChannel): Promise<unknown> => {
-      if (it.kind === 'queue') return channel.declareQueue(this.actualName(it.name), it);
-      return it.kind === 'exchange' ? channel.declareExchange(it) : channel.bind(this.actualBinding(it));
-    };
+    if (it.kind === 'queue') return this.queues.declare(it, (attempt) => this.declareQueue(it, attempt));
+    await this.call(
+      describe(it),
+      (channel) =>
+        it.kind === 'exchange' ? channel.declareExchange(it) : channel.bind(this.actualBinding(it)),
+      this.topology.originOf(it),
+    );
+  }
+
+  private async declareQueue(queue: Queue, definition: Queue): Promise<void> {
+    const declare = (channel: DriverChannel): Promise<QueueInfo> =>
+      channel.declareQueue(this.actualName(queue.name), definition);
     try {
-      await this.call(describe(it), declare, this.topology.originOf(it));
+      await this.call(describe(queue), declare, this.topology.originOf(queue));
     } catch (error) {
-      const locked = replyCodeOf((error as Error).cause) === ReplyCode.locked;
-      if (!locked || it.kind !== 'queue' || !it.anonymous) throw error;
+      if (replyCodeOf((error as Error).cause) !== ReplyCode.locked || !queue.anonymous) throw error;
       // The name is held by our own lost connection, or by another app in this process.
-      this.aliases.set(it.name, anonymousName());
-      await this.call(describe(it), declare);
+      this.aliases.set(queue.name, anonymousName());
+      await this.call(describe(queue), declare);
     }
   }
 

@@ -62,6 +62,7 @@ export class RabbitAdmin {
   async deleteQueue(queue: string | Queue): Promise<number> {
     const count = await this.onQueue(queue, (channel, name) => channel.deleteQueue(name));
     this.broker.topology.remove('queue', nameOf(queue));
+    this.broker.declarer.forget(nameOf(queue));
     return count;
   }
 

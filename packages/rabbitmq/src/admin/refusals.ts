@@ -33,21 +33,41 @@ export function explainRefusal(cause: unknown, subject: string, origin = 'this a
       `${subject} is exclusive to another connection. Give each instance its own, or use an AnonymousQueue.`,
     );
   }
-  if (code === ReplyCode.preconditionFailed) return mismatch(describeDifference(words, subject, origin));
+  const difference = differenceOf(cause);
+  if (difference) return mismatch(`${subject} ${describeDifference(difference, origin)}`);
+  if (code === ReplyCode.preconditionFailed)
+    return mismatch(`${subject}, declared by ${origin}, was refused: ${words}`);
   return new RabbitError('CONNECTION_FAILED', `${subject} could not be reached: ${words}`, { cause });
 }
 
-function describeDifference(words: string, subject: string, origin: string): string {
-  const [, argument, wanted = '', current = ''] =
-    /inequivalent arg '(.+?)' .*: received (.+) but current is (.+)$/s.exec(words) ?? [];
-  if (!argument) return `${subject}, declared by ${origin}, was refused: ${words}`;
-  const show = (value: string): string => /'(.*?)'(?: of type|$)/.exec(value)?.[1] ?? value;
+/** The first thing in which a declaration differs from what exists. The broker names no more than that. */
+export interface Difference {
+  argument: string;
+  /** A value is "none" where the argument is absent. Both are missing if a long name left no room for them. */
+  wanted?: string;
+  current?: string;
+}
+
+/** Nothing unless `refusal` is the broker's answer to a declaration of something that exists in another form. */
+export function differenceOf(refusal: unknown): Difference | undefined {
+  if (replyCodeOf(refusal) !== ReplyCode.preconditionFailed) return undefined;
+  const words = replyTextOf(refusal as Error);
+  const [, argument] = /^PRECONDITION_FAILED - inequivalent arg '(.+?)' /.exec(words) ?? [];
+  if (!argument) return undefined;
+  // The broker cuts its text to 255 bytes, and ends it with dots if it has.
+  const [, ...values] = /: received (.+) but current is (.+)(?<!\.\.\.)$/s.exec(words) ?? [];
+  const [wanted, current] = values.map((value) => /'(.*?)'(?: of type|$)/.exec(value)?.[1] ?? value);
+  return { argument, wanted, current };
+}
+
+function describeDifference({ argument, wanted, current }: Difference, origin: string): string {
+  const fact =
+    current === undefined
+      ? `exists with another ${argument} than ${origin} declares`
+      : `exists with ${argument} = ${current}, but ${origin} declares ${argument} = ${wanted}`;
   const keep =
-    argument === 'x-queue-type' && show(wanted) === 'quorum'
+    argument === 'x-queue-type' && wanted === 'quorum'
       ? 'Add .classic() to keep it'
       : 'Declare it as it is or refer to it by its name alone to keep it';
-  return (
-    `${subject} exists with ${argument} = ${show(current)}, but ${origin} declares ${argument} = ${show(wanted)}. ` +
-    `${keep}, or use a new name and move any messages there.`
-  );
+  return `${fact}. ${keep}, or use a new name and move any messages there.`;
 }

@@ -78,6 +78,10 @@ export class QueueBuilder {
     return this.with({ deliveryLimit });
   }
 
+  noDefaultArguments(): QueueBuilder {
+    return this.with({ noDefaultArguments: true });
+  }
+
   withArgument(name: string, value: unknown): QueueBuilder {
     return this.withArguments({ [name]: value });
   }

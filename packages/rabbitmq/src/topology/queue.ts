@@ -11,6 +11,7 @@ import {
   type Arguments,
   type Declarable,
 } from './declarable.js';
+import { defaultArguments, unstatedDefaults } from './default-arguments.js';
 import type { Exchange } from './exchange.js';
 
 /** The options of a queue. `QueueBuilder` has a method for each. */
@@ -39,10 +40,9 @@ export interface QueueOptions {
   deliveryLimit?: number;
   /** Any other `x-` arguments. */
   arguments?: Arguments;
+  /** Adds nothing but the type to the arguments stated here, so that another client can declare the queue too. */
+  noDefaultArguments?: boolean;
 }
-
-// -1 means "no limit" on RabbitMQ 4, but discards on the first requeue on 3.
-const NO_DELIVERY_LIMIT = 2_147_483_647;
 
 /** A durable quorum queue, unless its options say otherwise. */
 export class Queue extends DeclarableValue {
@@ -53,6 +53,8 @@ export class Queue extends DeclarableValue {
   readonly autoDelete: boolean;
   /** As sent to the broker, defaults included. */
   readonly arguments: Arguments;
+  /** @internal The arguments that an existing queue may have as it likes. */
+  readonly unstated: readonly string[];
   /** The values that this one holds, which are declared with it. */
   readonly parts: readonly Declarable[];
 
@@ -62,7 +64,7 @@ export class Queue extends DeclarableValue {
   ) {
     super();
     assertOptionsObject(`Queue "${name}"`, options);
-    const { type, durable, exclusive = false, autoDelete = false, ...rest } = options;
+    const { type, durable, exclusive = false, autoDelete = false, noDefaultArguments, ...rest } = options;
     const stated = statedArguments(name, rest);
     this.exclusive = exclusive;
     this.autoDelete = autoDelete;
@@ -76,10 +78,11 @@ export class Queue extends DeclarableValue {
     this.type =
       type ?? (stated['x-queue-type'] as QueueOptions['type']) ?? (needsClassic ? 'classic' : 'quorum');
     this.arguments = Object.freeze({
-      ...safeArguments(this.type, stated),
+      ...(noDefaultArguments ? {} : defaultArguments(this.type, stated)),
       ...stated,
       'x-queue-type': this.type,
     });
+    this.unstated = unstatedDefaults(this.type, stated);
     this.parts = valuesAmong(options.deadLetterExchange);
     Object.freeze(this);
   }
@@ -140,20 +143,4 @@ function statedArguments(name: string, options: QueueOptions): Arguments {
       'x-delivery-limit': fromDigits(deliveryLimit),
     }),
   };
-}
-
-/** The broker freezes a queue's arguments, so changing these would break every existing queue. */
-function safeArguments(type: string, stated: Arguments): Arguments {
-  const quorum = type === 'quorum';
-  const limited = 'x-max-length' in stated || 'x-max-length-bytes' in stated;
-  // At-least-once dead-lettering silently does nothing without reject-publish.
-  const atLeastOnce =
-    quorum &&
-    'x-dead-letter-exchange' in stated &&
-    (stated['x-overflow'] ?? 'reject-publish') === 'reject-publish';
-  return withoutUndefined({
-    'x-delivery-limit': quorum ? NO_DELIVERY_LIMIT : undefined,
-    'x-overflow': limited || atLeastOnce ? 'reject-publish' : undefined,
-    'x-dead-letter-strategy': atLeastOnce ? 'at-least-once' : undefined,
-  });
 }

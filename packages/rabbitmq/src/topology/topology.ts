@@ -46,7 +46,8 @@ export class Topology implements RoutingTable {
   add(declarables: readonly Declarable[], origin: string): void {
     for (const declarable of withParts(declarables)) {
       this.check(declarable, origin);
-      if (this.entries.has(identityOf(declarable))) continue;
+      const earlier = this.entries.get(identityOf(declarable));
+      if (earlier && !statesMore(declarable, earlier.declarable)) continue;
       this.entries.set(identityOf(declarable), { declarable, origin });
       if (declarable.kind !== 'binding') continue;
       const siblings = this.bindingsBySource.get(declarable.exchange) ?? new Set();
@@ -111,7 +112,14 @@ export class Topology implements RoutingTable {
   }
 }
 
-/** Without its class, so that a builder's value equals a constructor's, and without the values that it holds. */
+/** Of two equal queues, one may state an argument that the other has by default. The broker's must then match it. */
+function statesMore(one: Declarable, other: Declarable): boolean {
+  return one.kind === 'queue' && other.kind === 'queue' && one.unstated.length < other.unstated.length;
+}
+
+/** What is sent to the broker. Without its class, so that a builder's value equals a constructor's. */
 function definitionOf(declarable: Declarable): object {
-  return Object.fromEntries(Object.entries(declarable).filter(([key]) => key !== 'parts'));
+  return Object.fromEntries(
+    Object.entries(declarable).filter(([key]) => key !== 'parts' && key !== 'unstated'),
+  );
 }
