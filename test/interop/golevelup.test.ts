@@ -23,6 +23,7 @@ const h = useHarness();
 const VALUES = [{ id: 1, note: 'Grüße' }, [1, 2], 0, false];
 const shop = new TopicExchange('shop');
 const binding = { exchange: 'shop', routingKey: 'order.*', queue: 'orders' };
+const QUORUM = { arguments: { 'x-queue-type': 'quorum' } };
 
 class Order {
   @IsInt() id!: number;
@@ -239,27 +240,15 @@ describe('a queue that golevelup declared', () => {
     await app.close();
   }
 
-  it.each<[string, object | undefined, Queue, string]>([
-    ['is classic', undefined, new Queue('orders'), '.classic()'],
-    [
-      'has a length limit',
-      { maxLength: 9 },
-      new Queue('orders', { type: 'classic', maxLength: 9 }),
-      'name alone',
-    ],
-    ['is a quorum queue', { arguments: { 'x-queue-type': 'quorum' } }, new Queue('orders'), 'name alone'],
-  ])(
-    'fails the boot with the remedy, and keeps its messages, if it %s',
-    async (_what, options, queue, remedy) => {
-      await leaveQueue(options);
+  it('fails the boot as a quorum queue, with the remedy, and keeps its messages', async () => {
+    await leaveQueue();
 
-      await expect(h.boot([listener(onOrders(queue), () => {})])).rejects.toMatchObject({
-        code: 'TOPOLOGY_MISMATCH',
-        message: expect.stringContaining(remedy),
-      });
-      expect((await h.take('orders')).content.toString()).toBe('{"id":1}');
-    },
-  );
+    await expect(h.boot([listener(onOrders(), () => {})])).rejects.toMatchObject({
+      code: 'TOPOLOGY_MISMATCH',
+      message: expect.stringContaining('.classic()'),
+    });
+    expect((await h.take('orders')).content.toString()).toBe('{"id":1}');
+  });
 
   it.each<[string, object | undefined, string | Queue]>([
     ['as a classic queue', undefined, QueueBuilder.durable('orders').classic().build()],
@@ -268,8 +257,9 @@ describe('a queue that golevelup declared', () => {
       { messageTtl: 600_000, deadLetterExchange: 'dead' },
       QueueBuilder.durable('orders').classic().ttl(600_000).deadLetterExchange('dead').build(),
     ],
-    ['by its name, if it has a length limit', { maxLength: 100 }, 'orders'],
-    ['by its name, if it is a quorum queue', { arguments: { 'x-queue-type': 'quorum' } }, 'orders'],
+    ['with its length limit', { maxLength: 9 }, new Queue('orders', { type: 'classic', maxLength: 9 })],
+    ['as a quorum queue', QUORUM, new Queue('orders')],
+    ['by its name', { maxLength: 9 }, 'orders'],
   ])('is kept %s, with retry and parking', async (_how, queueOptions, queue) => {
     await leaveQueue(queueOptions);
     const attempts = new Inbox<number>();
@@ -299,5 +289,26 @@ describe('a queue that golevelup declared', () => {
     await until(() => handled().length === 5);
     expect(handled().sort((a, b) => a - b)).toEqual([1, 2, 3, 4, 5]);
     expect([ours.items.length, theirs.items.length]).toEqual([3, 2]);
+  });
+});
+
+describe('a queue that we declared first', () => {
+  it.each<[string, object | undefined, Queue]>([
+    ['with its defaults', undefined, new Queue('orders', { type: 'classic' })],
+    [
+      'with a length limit',
+      { maxLength: 9 },
+      new Queue('orders', { type: 'classic', maxLength: 9, noDefaultArguments: true }),
+    ],
+    ['as a quorum queue', QUORUM, new Queue('orders', { noDefaultArguments: true })],
+  ])('is declared and consumed by golevelup %s', async (_how, queueOptions, queue) => {
+    const { template } = await h.boot([queue]);
+    await template.convertAndSend('', 'orders', { id: 1 });
+    const inbox = new Inbox();
+
+    await bootPeer(peerHandler(RabbitSubscribe({ ...binding, queueOptions }), inbox.push));
+    await template.convertAndSend('shop', 'order.placed', { id: 2 });
+
+    expect(await inbox.take(2)).toEqual([{ id: 1 }, { id: 2 }]);
   });
 });

@@ -30,6 +30,7 @@ const h = useHarness();
 
 const converter = new NestMicroserviceConverter();
 const orders = QueueBuilder.durable('orders').classic().build();
+const QUORUM = { arguments: { 'x-queue-type': 'quorum' } };
 // The last three would be taken for an envelope if they were sent bare.
 const VALUES = [[1, 2], 'Grüße', 0, false, '', { id: 1 }, { status: 'ok' }, { err: 'only data' }];
 
@@ -286,8 +287,8 @@ describe('a queue that the Nest transport declared', () => {
   it.each<[string, object, string | Queue]>([
     ['as a classic queue', {}, orders],
     ['by its name, if it is not durable', { durable: false }, 'orders'],
-    ['by its name, if it has a length limit', { maxLength: 9 }, 'orders'],
-    ['by its name, if it is a quorum queue', { arguments: { 'x-queue-type': 'quorum' } }, 'orders'],
+    ['with its length limit', { maxLength: 9 }, new Queue('orders', { type: 'classic', maxLength: 9 })],
+    ['as a quorum queue', QUORUM, new Queue('orders')],
   ])('is kept %s, with retry and parking', async (_how, queueOptions, queues) => {
     await client({ queueOptions }).emit('placed', 1);
     const seen = new Inbox();
@@ -332,10 +333,33 @@ describe('a queue that the Nest transport declared', () => {
 
     expect(answers).toEqual(new Set(['old', 'new']));
   });
+});
 
-  it('can give way to a quorum queue, for clients that set noAssert', async () => {
-    await h.boot([listener({ queues: new Queue('orders'), converter }, () => 'quorum')]);
+describe('a queue that we declared first', () => {
+  it.each<[string, RmqOptions['options'], Queue]>([
+    ['its defaults', {}, orders],
+    [
+      'a length limit',
+      { queueOptions: { maxLength: 9 } },
+      new Queue('orders', { type: 'classic', maxLength: 9, noDefaultArguments: true }),
+    ],
+    ['a quorum queue', { queueOptions: QUORUM }, new Queue('orders', { noDefaultArguments: true })],
+    ['noAssert', { noAssert: true }, new Queue('orders')],
+  ])('serves a Nest client and a Nest server with %s', async (_what, options, queue) => {
+    @Controller()
+    class Old {
+      @MessagePattern('who')
+      who() {
+        return 'old';
+      }
+    }
+    const { registry } = await h.boot([listener({ id: 'new', queues: queue, converter }, () => 'new')]);
+    const { send } = client(options);
+    expect(await send('who', {})).toEqual(['new']);
 
-    expect(await client({ noAssert: true }).send('who', {})).toEqual(['quorum']);
+    await registry.stop('new');
+    await startServer(Old, options);
+
+    expect(await send('who', {})).toEqual(['old']);
   });
 });

@@ -334,19 +334,21 @@ describe('batches and compression', () => {
   });
 });
 
-describe('a queue that Spring declared', () => {
-  const deadLetter = { 'x-dead-letter-exchange': 'dead', 'x-dead-letter-routing-key': 'failed' };
+const quorum = { 'x-queue-type': 'quorum' };
+const deadLetter = { 'x-dead-letter-exchange': 'dead', 'x-dead-letter-routing-key': 'failed' };
+const deadLettering = QueueBuilder.durable('orders')
+  .deadLetterExchange('dead')
+  .deadLetterRoutingKey('failed');
 
+describe('a queue that Spring declared', () => {
   it.each<[string, object, string | Queue, string, MessageRecoverer?]>([
     ['as a classic queue', {}, QueueBuilder.durable('orders').classic().build(), 'orders.dlq'],
+    ['with its dead-letter exchange', deadLetter, deadLettering.classic().build(), 'dead letters'],
+    ['as a quorum queue', quorum, queues, 'orders.dlq'],
     [
-      'with its dead-letter exchange',
-      deadLetter,
-      QueueBuilder.durable('orders')
-        .classic()
-        .deadLetterExchange('dead')
-        .deadLetterRoutingKey('failed')
-        .build(),
+      'as a quorum queue that dead-letters',
+      { ...quorum, ...deadLetter },
+      deadLettering.build(),
       'dead letters',
     ],
     ['by its name, which hides its dead-letter exchange', deadLetter, 'orders', 'orders.dlq'],
@@ -389,4 +391,21 @@ describe('a queue that Spring declared', () => {
       });
     },
   );
+});
+
+describe('a queue that we declared first', () => {
+  it.each<[string, object, QueueBuilder]>([
+    ['with its defaults', {}, QueueBuilder.durable('orders').classic()],
+    ['with a dead-letter exchange', deadLetter, deadLettering.classic()],
+    ['as a quorum queue', quorum, QueueBuilder.durable('orders').noDefaultArguments()],
+    ['as a quorum queue that dead-letters', { ...quorum, ...deadLetter }, deadLettering.noDefaultArguments()],
+  ])('is declared and sent to by Spring %s', async (_how, args, builder) => {
+    const inbox = new Inbox();
+    await h.boot([listener({ queues: builder.build() }, inbox.push)]);
+
+    await (await h.raw()).assertQueue('orders', { durable: true, arguments: args });
+    await h.publish('', 'orders', '{"id":1}', jackson('com.shop.Order'));
+
+    expect(await inbox.take(1)).toEqual([{ id: 1 }]);
+  });
 });

@@ -35,22 +35,47 @@ async function listen(options: ListenerOptions, work?: () => unknown) {
 }
 
 const lines = (reports: any[]) => reports.map(({ key, text }) => `${key}: ${text}`);
-const classic = (name: string) => new Queue(name, { type: 'classic' });
+/** A queue that pika can declare after us. */
+const shared = (name: string) => new Queue(name, { noDefaultArguments: true });
+/** As the tutorials declare their exchanges. */
+const transient = { durable: false };
 
-it('hello: text goes through a named queue, each way', async () => {
+it('hello: text goes through named queues that Python declared first, each way', async () => {
   const received = await pika.start('receive', 'to-python');
-  const { inbox, template } = await listen({ queues: new Queue('to-nest') });
-
   await pika.run('send', '', 'to-nest', 'Grüße, 世界!');
-  await template.convertAndSend('', 'to-python', 'Grüße, 世界!');
 
-  expect(await inbox.take(1)).toEqual(['to-nest: Grüße, 世界!']);
+  const { inbox, template, admin } = await listen({ queues: new Queue('to-nest') });
+  await admin.declare(new Queue('to-python'));
+  await template.convertAndSend('', 'to-python', 'Grüße, 世界!');
+  await pika.run('send', '', 'to-nest', 'again');
+
+  expect(await inbox.take(2)).toEqual(['to-nest: Grüße, 世界!', 'to-nest: again']);
   expect(await received()).toEqual([{ key: 'to-python', text: 'Grüße, 世界!', persistent: true }]);
+});
+
+it('hello: text goes through named queues that Nest declared first, each way', async () => {
+  const { inbox, template, admin } = await listen({ queues: shared('to-nest') });
+  await admin.declare(shared('to-python'));
+  await template.convertAndSend('', 'to-python', 'from Nest');
+
+  const received = await pika.start('receive', 'to-python');
+  await pika.run('send', '', 'to-nest', 'from Python');
+
+  expect(await inbox.take(1)).toEqual(['to-nest: from Python']);
+  expect(lines(await received())).toEqual(['to-python: from Nest']);
+});
+
+it('hello: Python cannot declare a queue that Nest created with its default arguments', async () => {
+  await listen({ queues: new Queue('to-nest') });
+
+  await expect(pika.run('send', '', 'to-nest', 'text')).rejects.toThrow(
+    "inequivalent arg 'x-delivery-limit'",
+  );
 });
 
 it("work queue: a busy worker gets no more tasks, and a dead worker's task goes to another", async () => {
   const busy = gate();
-  const options = { queues: classic('tasks'), concurrency: 1, prefetch: 1, autoStartup: false };
+  const options = { queues: shared('tasks'), concurrency: 1, prefetch: 1, autoStartup: false };
   const { inbox, template, registry } = await listen(options, () => busy.opened);
   h.defer(busy.open);
 
@@ -68,7 +93,7 @@ it("work queue: a busy worker gets no more tasks, and a dead worker's task goes 
 it('publish and subscribe: each subscriber gets what either side publishes', async () => {
   const received = await pika.start('subscribe', 'logs', 'fanout', '');
   const { inbox, template } = await listen({
-    bindings: { queue: new AnonymousQueue(), exchange: new FanoutExchange('logs') },
+    bindings: { queue: new AnonymousQueue(), exchange: new FanoutExchange('logs', transient) },
   });
 
   await pika.run('send', 'logs', '', 'from Python');
@@ -83,7 +108,7 @@ it('routing: each subscriber gets the keys that it is bound with', async () => {
   const { inbox, template } = await listen({
     bindings: {
       queue: new AnonymousQueue(),
-      exchange: new DirectExchange('logs'),
+      exchange: new DirectExchange('logs', transient),
       key: ['warning', 'error'],
     },
   });
@@ -98,7 +123,7 @@ it('routing: each subscriber gets the keys that it is bound with', async () => {
 it('topics: each subscriber gets the keys that match its pattern', async () => {
   const received = await pika.start('subscribe', 'logs', 'topic', 'disk.#');
   const { inbox, template } = await listen({
-    bindings: { queue: new AnonymousQueue(), exchange: new TopicExchange('logs'), key: '*.full' },
+    bindings: { queue: new AnonymousQueue(), exchange: new TopicExchange('logs', transient), key: '*.full' },
   });
 
   await pika.run('send', 'logs', 'disk.a.full', 'py', 'memory.full', 'py');
@@ -124,7 +149,7 @@ it('RPC: each side calls the other, and gets the answer to each of its calls', a
     }
   }
   await pika.start('serve_squares', 'squares');
-  const { template } = await h.boot([Cubes]);
+  const { template } = await h.boot([Cubes, new Queue('squares')]);
 
   const squares = [2, 0, 12].map((n) => template.convertSendAndReceive('', 'squares', n));
   expect(await Promise.all(squares)).toEqual([4, 0, 144]);

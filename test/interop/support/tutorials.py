@@ -1,7 +1,8 @@
 """The other side of the six patterns of RabbitMQ's tutorials: tutorials.py <role> [arguments].
 
-As a first program would, it sends bare text with no content type. A receiver prints one line of
-JSON when it is consuming and one for each message, and runs until its standard input closes.
+As the tutorials do, it sends bare text with no content type, and all but an RPC caller declare
+the queue that they use. A receiver prints one line of JSON when it is consuming and one for each
+message, and runs until its standard input closes.
 """
 
 import json
@@ -40,6 +41,10 @@ def show(method, properties, body):
     report(key=method.routing_key, text=body.decode(), persistent=properties.delivery_mode == 2)
 
 
+def declare(queue):
+    channel.queue_declare(queue, durable=True, arguments={"x-queue-type": "quorum"})
+
+
 def private_queue():
     return channel.queue_declare("", exclusive=True).method.queue
 
@@ -47,22 +52,25 @@ def private_queue():
 def send(exchange, *keys_and_texts):
     channel.confirm_delivery()
     for key, text in zip(keys_and_texts[::2], keys_and_texts[1::2]):
+        if exchange == "":
+            declare(key)
         channel.basic_publish(exchange, key, text.encode())
 
 
 def receive(queue):
-    channel.queue_declare(queue, durable=True)
+    declare(queue)
     consume(queue, show)
 
 
 def die_holding_one(queue):
+    declare(queue)
     for method, properties, body in channel.consume(queue):
         show(method, properties, body)
         os._exit(0)
 
 
 def subscribe(exchange, kind, *keys):
-    channel.exchange_declare(exchange, kind, durable=True)
+    channel.exchange_declare(exchange, kind)
     queue = private_queue()
     for key in keys:
         channel.queue_bind(queue, exchange, key)
@@ -74,7 +82,7 @@ def serve_squares(queue):
         reply = pika.BasicProperties(correlation_id=properties.correlation_id)
         channel.basic_publish("", properties.reply_to, str(int(body) ** 2), reply)
 
-    channel.queue_declare(queue, durable=True)
+    declare(queue)
     consume(queue, answer)
 
 
