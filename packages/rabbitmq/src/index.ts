@@ -47,7 +47,7 @@ export type { ReturnedMessage } from './publishing/send.js';
 // Messages
 export type { ConversionContext, MessageConverter, PayloadClass, Reply } from './message/converter.js';
 export { GUnzipPostProcessor, GZipPostProcessor } from './message/gzip.js';
-export { JsonMessageConverter } from './message/json-converter.js';
+export { JsonMessageConverter, type JsonConverterOptions } from './message/json-converter.js';
 export type {
   AddressedMessage,
   Message,

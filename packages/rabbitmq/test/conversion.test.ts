@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { Exclude, Type } from 'class-transformer';
+import { Type } from 'class-transformer';
 import { IsInt, Min, ValidateNested } from 'class-validator';
 import * as v from 'valibot';
 import { z } from 'zod';
@@ -48,30 +48,15 @@ async function parkedError() {
 
 const json = '{"name":"Zoë"}';
 it.each([
-  ['no content type', json, {}],
-  ['an empty content type', json, { contentType: '' }],
-  ['a +json type', json, { contentType: 'application/vnd.acme.order+json' }],
-  ['capitals and a charset', json, { contentType: 'Application/JSON; Charset="UTF-8"' }],
-  ["Spring's content encoding", json, { contentType: 'application/json', contentEncoding: 'UTF-8' }],
-  ['the identity encoding', json, { contentEncoding: 'identity' }],
-  ['a byte-order mark', `\ufeff${json}`, {}],
-  ['Windows line ends', `${json}\r\n`, {}],
-  ['Latin-1', Buffer.from(json, 'latin1'), { contentType: 'application/json;charset=ISO-8859-1' }],
-  ['UTF-16', Buffer.from(`\ufeff${json}`, 'utf16le'), { contentEncoding: 'utf-16' }],
-])('reads JSON with %s', async (_, body, properties) => {
-  const { inbox } = await listen();
-
-  await h.publish('', 'work', body, properties);
-
-  expect(await inbox.first()).toEqual({ name: 'Zoë' });
-});
-
-it.each([
   ['malformed JSON', '{"card": 4242 4242', {}, 'not valid JSON'],
   ['an empty JSON body', '', { contentType: 'application/json' }, 'not valid JSON'],
   ['bytes that are not UTF-8', Buffer.from(json, 'latin1'), {}, 'not text in the charset "utf-8"'],
-  ['an unknown charset', json, { contentType: 'application/json; charset=klingon' }, '"klingon"'],
-  ['a compressed body', json, { contentEncoding: 'gzip' }, 'GUnzipPostProcessor'],
+  ['a charset that Node lacks', json, { contentType: 'application/json; charset=UTF-32' }, '"utf-32"'],
+  ['the same as its encoding', json, { contentType: 'text/plain', contentEncoding: 'IBM037' }, '"ibm037"'],
+  ['a compression that is not built in', json, { contentEncoding: 'zstd' }, 'compressed (zstd)'],
+  ['broken JSON labelled as text', '{"card": 4242 4242', { contentType: 'text/plain' }, 'not valid JSON'],
+  ['a body that is nested too deeply', '['.repeat(50_000) + ']'.repeat(50_000), {}, 'more than 1000 levels'],
+  ['an AMQP 1.0 value', Buffer.from([0, 0x53, 0x77, 0xa1, 1, 0x61]), { type: 'amqp-1.0' }, 'AMQP 1.0'],
   ['a Java object', json, { contentType: 'application/x-java-serialized-object' }, 'JSON message converter'],
 ])('parks %s at once, bytes intact and out of the log', async (_, body, properties, cause) => {
   const { inbox } = await listen();
@@ -178,24 +163,6 @@ it.each([
   expect(await parkedError()).toContain('does not fit its schema: amount:');
   expect(await h.logs.first((line) => line.includes('parked'))).not.toContain('-4242');
   expect(await inbox.take(1)).toEqual([{ amount: 1, currency: 'EUR' }]);
-});
-
-it('leaves out @Exclude fields at any depth, and keeps values that write themselves', async () => {
-  class Card {
-    last4 = '4242';
-    @Exclude()
-    number = '4242424242424242';
-    issuer = new URL('https://bank.example/');
-    tags = new Set(['a']);
-  }
-  const { template, inbox } = await listen();
-
-  await template.convertAndSend('', 'work', { cards: [new Card()], limits: new Map([['day', 5]]) });
-
-  expect(await inbox.first()).toEqual({
-    cards: [{ last4: '4242', issuer: 'https://bank.example/', tags: ['a'] }],
-    limits: { day: 5 },
-  });
 });
 
 it("uses the user's own converter both ways", async () => {

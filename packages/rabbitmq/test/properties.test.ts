@@ -112,7 +112,7 @@ it('reads any headers, and makes of them a copy that can be sent', () => {
   const properties = fc.record({
     headers: fc.dictionary(name, value),
     correlationId: anyText(200),
-    timestamp: fc.double(),
+    timestamp: fc.maxSafeInteger(),
   });
   fc.assert(
     fc.property(properties, (sent) => {

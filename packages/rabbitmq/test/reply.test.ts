@@ -79,7 +79,7 @@ it.each([
 
 it('tells the caller when the result cannot be sent', async () => {
   const { template, registry } = await h.boot();
-  await registry.register(listener, () => 1n);
+  await registry.register(listener, () => NaN);
 
   await expect(template.convertSendAndReceive('', 'rpc', 1)).rejects.toThrow('cannot be written as JSON');
 });

@@ -100,7 +100,7 @@ it('calls each callback once, and survives callbacks that throw', async () => {
 
   await template.convertAndSend('', 'work', 1, { correlationData: 'a' });
   await codeOf(template.convertAndSend('', 'nowhere', 2, { correlationData: 'b' }));
-  await codeOf(template.convertAndSend('', 'work', 3n, { correlationData: 'c' }));
+  await codeOf(template.convertAndSend('', 'work', NaN, { correlationData: 'c' }));
 
   expect(calls.items).toEqual([
     ['a', true, undefined],
@@ -187,7 +187,7 @@ describe('one bad send fails alone', () => {
     ['a key that is too long', 'é'.repeat(128), 1, {}, 'is 256 bytes long'],
     ['no key', undefined, 1, {}, 'is undefined'],
     ['NaN in a header', 'work', 1, { headers: { a: { b: [NaN] } } }, 'The header "a" holds NaN'],
-    ['a bigint in a header', 'work', 1, { headers: { a: 1n } }, 'bigint'],
+    ['a symbol in a header', 'work', 1, { headers: { a: Symbol() } }, 'symbol'],
     ['a Map in a header', 'work', 1, { headers: { a: new Map() } }, 'a Map'],
     ['a circular header', 'work', 1, { headers: circular }, 'more than 64 levels'],
     ['an unknown header type', 'work', 1, { headers: { a: { '!': 'odd', value: 1 } } }, 'cannot be encoded'],
@@ -243,7 +243,7 @@ it('convertAndSendAll sends what it can, and lists the fate of each payload', as
   const { template } = await h.boot([work]);
 
   const error = await template
-    .convertAndSendAll('', 'work', [1, 2n, 3], { messageId: 'm' })
+    .convertAndSendAll('', 'work', [1, NaN, 3], { messageId: 'm' })
     .catch((it) => it);
 
   expect(error).toMatchObject({

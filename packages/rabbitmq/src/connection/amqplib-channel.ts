@@ -10,7 +10,9 @@ import type { Binding } from '../topology/binding.js';
 import type { Exchange } from '../topology/exchange.js';
 import type { Queue } from '../topology/queue.js';
 import { HeaderCarrier } from './amqplib-headers.js';
+import type { AmqplibSocket } from './amqplib-socket.js';
 import type { DriverChannel, QueueInfo } from './driver.js';
+import { wouldBeMiswritten } from './properties-codec.js';
 
 const received = ({ content, properties, fields }: AmqplibMessage): ReceivedMessage => ({
   body: content,
@@ -35,6 +37,7 @@ export class AmqplibChannel implements DriverChannel {
   /** `connectionRefusal` gives the error if the whole connection was closed over a bad frame. */
   constructor(
     readonly raw: ConfirmChannel,
+    private readonly socket: AmqplibSocket,
     private readonly connectionRefusal: () => Error | undefined,
   ) {
     // Unheard, a channel's error would close the whole connection.
@@ -122,6 +125,9 @@ export class AmqplibChannel implements DriverChannel {
   }
 
   publish(message: AddressedMessage, mandatory: boolean, confirmed?: (error: unknown) => void): void {
+    if (!this.closed && wouldBeMiswritten(message.properties)) {
+      return this.socket.publishExactly(this.raw, message, mandatory, confirmed);
+    }
     const options: Options.Publish = mergeProperties(message.properties, NO_PROPERTIES);
     options.mandatory = mandatory;
     options.headers &&= this.headers.load(options.headers as MessageHeaders);

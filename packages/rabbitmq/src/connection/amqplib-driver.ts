@@ -78,7 +78,7 @@ class ManagedConnection implements DriverConnection {
     // amqplib frees a refused channel's number while its frames are still queued. A new channel's
     // open could overtake them, which the broker answers by closing the connection.
     raw.on('error', () => (live.reusable = live.socket.flushed().catch(ignore)));
-    return new AmqplibChannel(raw as ConfirmChannel, () =>
+    return new AmqplibChannel(raw as ConfirmChannel, live.socket, () =>
       BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined,
     );
   }

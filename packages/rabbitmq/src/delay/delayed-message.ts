@@ -1,5 +1,6 @@
 import { Header } from '../message/headers.js';
 import type { Address, AddressedMessage, Message, MessageProperties } from '../message/message.js';
+import { asTheyCame } from '../message/wire.js';
 import type { HelperQueue } from '../publishing/outbox.js';
 import { invalidMessage } from '../support/errors.js';
 import { Queue } from '../topology/queue.js';
@@ -47,7 +48,14 @@ export function enclose(body: Buffer, envelope: Envelope, { queue }: HelperQueue
 }
 
 export function envelopeOf({ properties }: Message): Envelope {
-  const envelope = properties.headers?.[Header.delay] as Partial<Envelope> | undefined;
-  if (typeof envelope?.due === 'number' && envelope.properties) return envelope as Envelope;
+  const [envelope, came] = [properties, asTheyCame(properties)].map(
+    ({ headers }) => headers?.[Header.delay] as Partial<Envelope> | undefined,
+  );
+  if (typeof envelope?.due === 'number' && envelope.properties) {
+    return {
+      ...envelope,
+      properties: { ...envelope.properties, headers: came?.properties?.headers },
+    } as Envelope;
+  }
   throw invalidMessage(`The message has no ${Header.delay} header, so it is not a delayed one.`);
 }

@@ -1,4 +1,4 @@
-import type { MessageConverter, PayloadClass } from '../message/converter.js';
+import { payloadOf, type MessageConverter, type PayloadClass } from '../message/converter.js';
 import { readHistory, type MessageHistory } from '../message/history.js';
 import type { Message, ReceivedMessage } from '../message/message.js';
 import type { ManualAckContext, MessageContext } from './context.js';
@@ -35,7 +35,7 @@ export class Delivery {
   /** Set when a step finds that the handler cannot be given this message. It then fails for good. */
   unreadable?: unknown = undefined;
   /** The pack that it is a member of. `begun` lets the members finish while the listener stops. */
-  pack?: { begun: boolean } = undefined;
+  pack?: { begun: boolean; message: Message } = undefined;
   /** The deliveries of a batch and their payloads, on the delivery that stands for them. */
   batch?: { members: Delivery[]; payloads: unknown[] } = undefined;
   manualAck?: Pick<ManualAckContext, 'ack' | 'nack' | 'reject'> = undefined;
@@ -68,7 +68,7 @@ export class Delivery {
     if (this.unreadable) throw this.unreadable;
     const { peeked } = this;
     this.peeked = undefined;
-    return peeked && !type ? peeked.payload : this.source.converter.fromMessage(this.content, type);
+    return peeked && !type ? peeked.payload : payloadOf(this.content, this.source.converter, type);
   }
 
   context(): MessageContext {

@@ -58,6 +58,13 @@ export class Reporter {
     this.logFailure('error', delivery, error, fate);
   }
 
+  note({ message }: Delivery, text: string): void {
+    this.log.write(
+      'warn',
+      `${this.listener.id}: message ${message.properties.messageId ?? 'without an id'} ${text}`,
+    );
+  }
+
   logFailure(level: 'warn' | 'error', { message, attempt }: Delivery, error: unknown, fate: string): void {
     const id = message.properties.messageId ?? 'without an id';
     this.log.write(

@@ -29,7 +29,8 @@ export function deduplicate(store: IdempotencyStore, options: IdempotencyOptions
       throw invalidMessage(
         'The message has no usable key: it needs a messageId, or "idempotent" a key function.',
       );
-    delivery.idempotencyKey = key;
+    // Another system would replace the escapes of raw bytes, and take different ids for one.
+    delivery.idempotencyKey = key.isWellFormed() ? key : JSON.stringify(key);
     return {
       key: scopedKey(connection, queue, delivery.history.failedIn ?? '', key),
       ttl: options.ttl ?? WEEK,

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { Delivery } from '../delivery/delivery.js';
 import type { Reply } from '../message/converter.js';
 import { Header } from '../message/headers.js';
@@ -8,11 +9,14 @@ import {
   postProcess,
   stamp,
   withHeaders,
+  type Address,
   type Message,
   type MessagePostProcessor,
 } from '../message/message.js';
-import { isDirectReply, parseAddress } from '../message/reply-to.js';
-import type { Outbox } from '../publishing/outbox.js';
+import { isDirectReply, replyAddresses } from '../message/reply-to.js';
+import { bytesOf } from '../message/wire.js';
+import { leadsNowhere, type Outbox } from '../publishing/outbox.js';
+import { isRabbitError } from '../support/errors.js';
 import type { MaybePromise } from '../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
@@ -23,6 +27,9 @@ interface ReplyingBroker {
 
 /** Makes and sends what answers a delivery: a reply to its caller, or a message to its `@SendTo` address. */
 export class Replier {
+  /** The reply addresses with a slash that turned out to name no queue. */
+  private readonly notQueues = new LRUCache<string, boolean>({ max: 1000 });
+
   constructor(
     private readonly broker: ReplyingBroker,
     private readonly endpoint: Endpoint,
@@ -44,9 +51,40 @@ export class Replier {
 
   /** Ends once the broker has confirmed it, or a direct reply is on its way. It may throw at once. */
   send(delivery: Delivery, reply: Message): MaybePromise<void> {
-    const { replyTo, correlationId, messageId, headers } = delivery.content.properties;
-    const address = delivery.isRequest ? parseAddress(replyTo as string) : this.endpoint.sendTo?.(delivery);
-    if (!address) return;
+    const replyTo = delivery.isRequest ? delivery.content.properties.replyTo : undefined;
+    const addresses = replyTo ? replyAddresses(replyTo) : [this.endpoint.sendTo?.(delivery) ?? []].flat();
+    const [first] = addresses;
+    if (!first) return;
+    const message = this.compose(delivery, reply, isDirectReply(first));
+    if (addresses.length > 1) return this.sendToEither(addresses, message, delivery);
+    return this.broker.listenerOutbox.dispatch(
+      addressed(first, message),
+      'reply',
+      !isDirectReply(first),
+      delivery,
+    );
+  }
+
+  /** Only the broker knows which of its two meanings an address with a slash has. */
+  private async sendToEither(addresses: Address[], message: Message, delivery: Delivery): Promise<void> {
+    const replyTo = delivery.content.properties.replyTo as string;
+    const [likely, other] = (this.notQueues.get(replyTo) ? addresses.toReversed() : addresses) as [
+      Address,
+      Address,
+    ];
+    const send = (address: Address): Promise<void> =>
+      this.broker.listenerOutbox.send(addressed(address, message), 'reply', true, delivery);
+    try {
+      await send(likely);
+    } catch (error) {
+      if (!leadsNowhere(error) && !isRabbitError(error, 'ACCESS_REFUSED')) throw error;
+      await send(other);
+      this.notQueues.set(replyTo, other === addresses[1]);
+    }
+  }
+
+  private compose(delivery: Delivery, reply: Message, direct: boolean): Message {
+    const { correlationId, messageId, headers } = delivery.content.properties;
     // golevelup ignores a reply that does not echo this.
     const requestId = headers?.[Header.requestId];
     const properties = mergeProperties(reply.properties, {
@@ -54,18 +92,21 @@ export class Replier {
       correlationId: correlationId ?? messageId,
     });
     // A direct reply is neither stored nor repeated, and has no use for these.
-    if (!isDirectReply(address)) {
+    if (!direct) {
       properties.messageId = messageId ? derivedId(delivery.source.queue, messageId) : undefined;
       stamp(properties);
     }
-    const { listenerOutbox, options } = this.broker;
-    const message = postProcess({ body: reply.body, properties }, options.template.beforeSendPostProcessors);
-    // A caller that has gone away is no failure, but a @SendTo address that leads nowhere is.
-    return listenerOutbox.dispatch(addressed(address, message), 'reply', !delivery.isRequest, delivery);
+    return postProcess(
+      { body: reply.body, properties },
+      this.broker.options.template.beforeSendPostProcessors,
+    );
   }
 }
 
 /** The same for each duplicate, so that the next listener can drop it; different for each queue of a fanout. */
 function derivedId(queue: string, messageId: string): string {
-  return createHash('sha256').update(`${queue}\n${messageId}`).digest('hex').slice(0, 32);
+  return createHash('sha256')
+    .update(bytesOf(`${queue}\n${messageId}`))
+    .digest('hex')
+    .slice(0, 32);
 }

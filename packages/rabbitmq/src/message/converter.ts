@@ -1,3 +1,4 @@
+import { inflated } from './gzip.js';
 import type { Message } from './message.js';
 
 /** A class, as a payload's type. */
@@ -28,4 +29,11 @@ export interface MessageConverter {
   toReply?(reply: Reply): Message;
   /** Reads a reply. `more` says that another part follows; a last part with no value keeps the one before. */
   fromReply?(message: Message): Reply & { more?: boolean };
+}
+
+export const wantsBytes = (type: unknown): boolean => type === Buffer || type === Uint8Array;
+
+/** A message's payload. The body is inflated first, unless the bytes that came are what is asked for. */
+export function payloadOf(message: Message, converter: MessageConverter, type?: PayloadClass): unknown {
+  return converter.fromMessage(wantsBytes(type) ? message : inflated(message), type);
 }

@@ -1,12 +1,17 @@
+import { isDate } from 'node:util/types';
 import { invalidMessage } from '../support/errors.js';
-import { isShortString, SHORT_STRING_BYTES } from '../support/text.js';
+import { SHORT_STRING_BYTES } from '../support/text.js';
+import { isInstance } from './instances.js';
+import { describeOpaque } from './json-writer.js';
 import type { AddressedMessage, MessageHeaders, MessageProperties } from './message.js';
+import { MAX_HEADER_DEPTH, wireLength } from './wire.js';
 
 /** The size of the buffer that amqplib encodes headers in. */
 export const MAX_HEADER_BYTES = 65_536;
 /** The longest time to live that RabbitMQ accepts: ten years. */
 export const MAX_TTL = 315_360_000_000;
-const MAX_HEADER_DEPTH = 64;
+/** A tag and eight bytes. */
+const LARGEST_SCALAR = 9;
 
 export const STRING_PROPERTIES = [
   'contentType',
@@ -17,6 +22,7 @@ export const STRING_PROPERTIES = [
   'type',
   'userId',
   'appId',
+  'clusterId',
 ] as const;
 
 /** Refuses a message that would close a channel or a connection. Rewrites its headers in their wire form. */
@@ -24,6 +30,7 @@ export function assertEncodable({ exchange, routingKey, body, properties }: Addr
   if (!Buffer.isBuffer(body)) throw invalidMessage('A message body must be a Buffer.');
   assertShortString('The exchange', exchange);
   assertShortString('The routing key', routingKey);
+  if (!routingKey.isWellFormed()) throw invalidMessage('The routing key must be well-formed text.');
   assertProperties(properties);
   if (properties.headers === undefined) return;
   const writer = new HeaderWriter();
@@ -56,17 +63,32 @@ function assertProperties(it: MessageProperties): void {
   if (it.type !== undefined) assertShortString('type', it.type);
   if (it.userId !== undefined) assertShortString('userId', it.userId);
   if (it.appId !== undefined) assertShortString('appId', it.appId);
+  if (it.clusterId !== undefined) assertShortString('clusterId', it.clusterId);
   if (it.deliveryMode !== undefined) assertInteger('deliveryMode', it.deliveryMode, 2);
   if (it.priority !== undefined) assertInteger('priority', it.priority, 255);
-  if (it.timestamp !== undefined) assertInteger('timestamp', it.timestamp, Number.MAX_SAFE_INTEGER);
+  // On a copy, a timestamp that a number cannot hold is a bigint.
+  if (it.timestamp !== undefined && !Number.isSafeInteger(it.timestamp) && !isLong(it.timestamp)) {
+    throw invalidMessage('timestamp must be a whole number of seconds.');
+  }
   if (it.expiration !== undefined) {
     assertInteger('expiration', /^\d+$/.test(String(it.expiration)) ? Number(it.expiration) : NaN, MAX_TTL);
   }
 }
 
+const HALF_A_PAIR = 'text with half of a surrogate pair';
+
+const isLong = (value: unknown): boolean => typeof value === 'bigint' && BigInt.asIntN(64, value) === value;
+
+export function fitsShortString(value: unknown): boolean {
+  if (typeof value !== 'string') return false;
+  // A UTF-16 unit takes at most three bytes, so short strings need no counting.
+  return (value.length <= 85 && value.isWellFormed()) || wireLength(value) <= SHORT_STRING_BYTES;
+}
+
 function assertShortString(what: string, value: unknown): void {
-  if (isShortString(value)) return;
-  const found = typeof value === 'string' ? `${Buffer.byteLength(value)} bytes long` : typeof value;
+  if (fitsShortString(value)) return;
+  const bytes = typeof value === 'string' && wireLength(value);
+  const found = bytes === Infinity ? HALF_A_PAIR : bytes ? `${bytes} bytes long` : typeof value;
   throw invalidMessage(`${what} must be a string of at most ${SHORT_STRING_BYTES} bytes, but is ${found}.`);
 }
 
@@ -97,7 +119,7 @@ class HeaderWriter {
     for (const name of Object.keys(copy)) {
       if (copy[name] === undefined) continue;
       assertShortString('A header name', name);
-      this.bytes += 1 + Buffer.byteLength(name);
+      this.bytes += 1 + wireLength(name);
       copy[name] = this.value(copy[name], header ?? name, depth + 1);
     }
     return copy;
@@ -105,28 +127,54 @@ class HeaderWriter {
 
   private value(value: unknown, header: string, depth: number): unknown {
     if (depth > MAX_HEADER_DEPTH) throw refuse(header, `more than ${MAX_HEADER_DEPTH} levels`);
-    this.bytes += 5;
-    if (typeof value === 'string') this.bytes += Buffer.byteLength(value);
-    else if (typeof value === 'number') {
-      // The broker closes the connection on these.
-      if (!Number.isFinite(value)) throw refuse(header, String(value));
-      this.bytes += 4;
-    } else if (typeof value === 'object' && value !== null) return this.object(value, header, depth);
-    else if (typeof value !== 'boolean' && value !== null)
-      throw refuse(header, `a value of type ${typeof value}`);
-    return value;
+    if (typeof value === 'object' && value !== null) return this.object(value, header, depth);
+    if (typeof value === 'string') {
+      this.bytes += 5 + wireLength(value);
+      if (this.bytes === Infinity) throw refuse(header, HALF_A_PAIR);
+      return value;
+    }
+    this.bytes += LARGEST_SCALAR;
+    // The broker closes the connection on these.
+    if (typeof value === 'number' && !Number.isFinite(value)) throw refuse(header, String(value));
+    if (isLong(value)) return { '!': 'long', value: String(value as bigint) };
+    if (typeof value === 'number' || typeof value === 'boolean' || value === null) return value;
+    throw refuse(header, typeof value === 'bigint' ? 'more than 64 bits' : `a value of type ${typeof value}`);
   }
 
   private object(value: object, header: string, depth: number): unknown {
+    if (Object.hasOwn(value, '!'))
+      return this.typed(value as { '!': unknown; value: unknown }, header, depth);
+    this.bytes += 5;
     if (Array.isArray(value)) return Array.from(value, (item) => this.value(item, header, depth + 1));
     if (ArrayBuffer.isView(value)) {
       this.bytes += value.byteLength;
       return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
     }
     const { toJSON } = value as { toJSON?: unknown };
-    if (typeof toJSON === 'function') return this.value(toJSON.call(value), header, depth + 1);
-    if (Symbol.iterator in value) throw refuse(header, `a ${value.constructor.name}`);
+    if (typeof toJSON === 'function') {
+      const written: unknown = toJSON.call(value);
+      if (written === null && isDate(value)) throw refuse(header, 'an invalid date');
+      return this.value(written, header, depth + 1);
+    }
+    if (isInstance(value) && (Symbol.iterator in value || describeOpaque(value))) {
+      throw refuse(header, `a ${value.constructor.name}`);
+    }
     return this.table(value, header, depth);
+  }
+
+  /** amqplib's way to state a wire type, in which it also gives a table that has the key "!". */
+  private typed(
+    { '!': type, value }: { '!': unknown; value: unknown },
+    header: string,
+    depth: number,
+  ): unknown {
+    if (type === 'table') return { '!': type, value: this.table(value as object, header, depth) };
+    if (type === 'string' || type === 'object') return this.value(value, header, depth);
+    if (typeof value === 'number' && !Number.isFinite(value)) throw refuse(header, String(value));
+    this.bytes += LARGEST_SCALAR;
+    // A time before 1970 is read as a negative one, and goes back as it came.
+    const negative = type === 'timestamp' && Number(value) < 0;
+    return { '!': type, value: negative ? String(BigInt.asUintN(64, BigInt(value as number))) : value };
   }
 }
 

@@ -1,6 +1,7 @@
 import { gzipSync, unzipSync } from 'node:zlib';
 import { invalidMessage } from '../support/errors.js';
 import { Header } from './headers.js';
+import { encodingsOf } from './labels.js';
 import { withHeaders, type Message, type MessagePostProcessor } from './message.js';
 
 /** Compresses the body, and marks it as Spring does. */
@@ -30,9 +31,12 @@ export class GUnzipPostProcessor implements MessagePostProcessor {
   }
 
   postProcessMessage(message: Message): Message {
-    const match = /^\s*(?:gzip|deflate)\s*(?:[,:]\s*(.*))?$/i.exec(message.properties.contentEncoding ?? '');
-    if (!match) return message;
-    const properties = { ...message.properties, contentEncoding: match[1] || undefined };
+    if (!message.properties.contentEncoding) return message;
+    const encodings = encodingsOf(message.properties.contentEncoding);
+    const index = encodings.findIndex((it) => /^(x-)?(gzip|deflate|zlib)$/i.test(it));
+    if (index < 0) return message;
+    const contentEncoding = encodings.toSpliced(index, 1).join(', ') || undefined;
+    const properties = { ...message.properties, contentEncoding };
     return withHeaders(
       { body: this.inflate(message.body), properties },
       { [Header.autoDecompress]: undefined },
@@ -45,10 +49,15 @@ export class GUnzipPostProcessor implements MessagePostProcessor {
     } catch (error) {
       throw invalidMessage(
         (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE'
-          ? `The body inflates to more than ${this.maxBytes} bytes. Raise maxBytes of GUnzipPostProcessor if that is meant.`
+          ? `The body inflates to more than ${this.maxBytes} bytes. If that is meant, add a GUnzipPostProcessor with a larger maxBytes to afterReceivePostProcessors.`
           : 'The body is marked as compressed, but cannot be inflated.',
         error,
       );
     }
   }
 }
+
+const gunzip = new GUnzipPostProcessor();
+
+/** Undoes any gzip or deflate that the user's own post-processors have left. */
+export const inflated = (message: Message): Message => gunzip.postProcessMessage(message);

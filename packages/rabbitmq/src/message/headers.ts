@@ -17,6 +17,7 @@ export const Header = {
   delay: 'x-warren-delay',
   deliveryCount: 'x-delivery-count',
   requestId: 'X-Request-ID',
+  mqttResponseTopic: 'x-reply-to-topic',
   typeId: '__TypeId__',
   batchFormat: 'springBatchFormat',
   batchSize: 'amqp_batchSize',

@@ -1,7 +1,8 @@
-import { isShortString, SHORT_STRING_BYTES, truncate } from '../support/text.js';
-import { headerBytes, MAX_HEADER_BYTES, STRING_PROPERTIES } from './encodable.js';
+import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
+import { fitsShortString, headerBytes, MAX_HEADER_BYTES, STRING_PROPERTIES } from './encodable.js';
 import { Header } from './headers.js';
 import type { AddressedMessage, Message, MessageHeaders } from './message.js';
+import { asTheyCame } from './wire.js';
 
 /** What a message's headers say of its past, as seen from the queue that holds it. */
 export interface MessageHistory {
@@ -69,19 +70,19 @@ const SPENT = /^(x-death|x-(first|last)-death-.*|x-delivery-count|x-acquired-cou
 const ROOM_FOR_TRACING = 1024;
 
 /**
- * A copy of a delivered message that the broker will accept again, body untouched. What cannot be
+ * A copy of a delivered message that the broker will accept again, with the bytes that came. What cannot be
  * written back is left out, largest first, and named in a header; `headers` are always kept.
  */
 export function copyForResend({ body, properties }: Message, headers: MessageHeaders): Message {
-  const { expiration, userId, ...rest } = properties;
+  const came = asTheyCame(properties);
+  const { expiration, userId, ...rest } = came;
   const dropped: string[] = [];
   for (const name of STRING_PROPERTIES) {
-    // Bytes that are not UTF-8 grow when they are decoded.
-    if (name === 'userId' || rest[name] === undefined || isShortString(rest[name])) continue;
+    // The id of a pack's member is longer than the pack's.
+    if (name === 'userId' || rest[name] === undefined || fitsShortString(rest[name])) continue;
     rest[name] = truncate(rest[name], SHORT_STRING_BYTES);
     dropped.push(name);
   }
-  if (!Number.isSafeInteger(rest.timestamp)) rest.timestamp = undefined;
 
   const added: MessageHeaders = { ...headers };
   if (expiration !== undefined) added[Header.originalExpiration] = expiration;
@@ -91,7 +92,7 @@ export function copyForResend({ body, properties }: Message, headers: MessageHea
     (left, it) => left - sizeOf(it),
     MAX_HEADER_BYTES - ROOM_FOR_TRACING,
   );
-  const kept = Object.entries(properties.headers ?? {})
+  const kept = Object.entries({ ...properties.headers, ...came.headers })
     .filter(([name]) => !SPENT.test(name) && !Object.hasOwn(added, name) && name !== Header.dropped)
     .map((entry) => ({ entry, size: sizeOf(entry) }))
     .sort((a, b) => a.size - b.size)

@@ -1,6 +1,6 @@
 import { newMessageId } from './message-id.js';
 
-/** A message's headers: strings, finite numbers, booleans, null, Buffers, and arrays and objects of these. */
+/** A message's headers: strings, finite numbers, bigints, booleans, null, Buffers, and arrays and objects of these. */
 export type MessageHeaders = Record<string, unknown>;
 
 /** The AMQP properties of a message. */
@@ -21,6 +21,8 @@ export interface MessageProperties {
   type?: string;
   userId?: string;
   appId?: string;
+  /** Deprecated by AMQP, and kept on copies. */
+  clusterId?: string;
 }
 
 /** Bytes and their properties. */
@@ -78,9 +80,7 @@ export function mergeProperties(under: MessageProperties, over: MessagePropertie
     contentType: over.contentType ?? under.contentType,
     contentEncoding: over.contentEncoding ?? under.contentEncoding,
     headers:
-      under.headers && over.headers
-        ? Object.assign({}, under.headers, over.headers)
-        : (over.headers ?? under.headers),
+      under.headers && over.headers ? { ...under.headers, ...over.headers } : (over.headers ?? under.headers),
     deliveryMode: over.deliveryMode ?? under.deliveryMode,
     priority: over.priority ?? under.priority,
     correlationId: over.correlationId ?? under.correlationId,
@@ -91,6 +91,7 @@ export function mergeProperties(under: MessageProperties, over: MessagePropertie
     type: over.type ?? under.type,
     userId: over.userId ?? under.userId,
     appId: over.appId ?? under.appId,
+    clusterId: over.clusterId ?? under.clusterId,
   };
 }
 

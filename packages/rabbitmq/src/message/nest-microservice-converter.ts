@@ -1,7 +1,10 @@
 import { invalidMessage } from '../support/errors.js';
-import { decodeText, parseContentType } from './content-type.js';
+import { parseOptions } from '../support/option-schemas.js';
 import type { ConversionContext, MessageConverter, Reply } from './converter.js';
-import { parseJson, stringifyJson } from './json.js';
+import { jsonOptions, type JsonConverterOptions } from './json-converter.js';
+import { parseJson, type LargeIntegers } from './json-reader.js';
+import { stringifyJson } from './json-writer.js';
+import { assertReadable, decodeText, readLabels } from './labels.js';
 import type { Message } from './message.js';
 
 type Envelope = Partial<Record<'pattern' | 'data' | 'id' | 'response' | 'err' | 'isDisposed', unknown>>;
@@ -11,19 +14,25 @@ type Envelope = Partial<Record<'pattern' | 'data' | 'id' | 'response' | 'err' | 
  * or else its routing key; a listener matches it with `@RabbitHandler({ type })`.
  */
 export class NestMicroserviceConverter implements MessageConverter {
+  private readonly largeIntegers: LargeIntegers;
+
+  constructor(options: Pick<JsonConverterOptions, 'largeIntegers'> = {}) {
+    this.largeIntegers = parseOptions(jsonOptions, options, 'NestMicroserviceConverter').largeIntegers;
+  }
+
   toMessage(payload: unknown, { type, routingKey, requestId }: ConversionContext): Message {
     return seal({ pattern: type ?? routingKey, data: payload, id: requestId });
   }
 
   fromMessage(message: Message): unknown {
-    const envelope = open(message);
+    const envelope = this.open(message);
     if (envelope.pattern === undefined)
       throw invalidMessage('The body is not a Nest envelope: it has no pattern.');
     return envelope.data;
   }
 
   typeOf(message: Message): string | undefined {
-    const { pattern } = open(message);
+    const { pattern } = this.open(message);
     if (typeof pattern !== 'object' || pattern === null)
       return JSON.stringify(pattern) && String(pattern as string);
     // Nest compares object patterns as JSON with sorted keys.
@@ -41,17 +50,18 @@ export class NestMicroserviceConverter implements MessageConverter {
   }
 
   fromReply(message: Message): Reply & { more?: boolean } {
-    const { err, response, isDisposed } = open(message);
+    const { err, response, isDisposed } = this.open(message);
     if (!err) return { value: response, more: !isDisposed };
     const text = typeof err === 'string' ? err : (err as { message?: unknown }).message;
-    return { error: typeof text === 'string' ? text : JSON.stringify(err), cause: err };
+    return { error: typeof text === 'string' ? text : stringifyJson(err), cause: err };
+  }
+
+  private open(message: Message): Envelope {
+    assertReadable(message.properties);
+    return parseJson(decodeText(message, readLabels(message.properties)), this.largeIntegers) ?? {};
   }
 }
 
 function seal(envelope: Envelope): Message {
   return { body: Buffer.from(stringifyJson(envelope)), properties: { contentType: 'application/json' } };
-}
-
-function open(message: Message): Envelope {
-  return parseJson(decodeText(message, parseContentType(message.properties.contentType))) ?? {};
 }

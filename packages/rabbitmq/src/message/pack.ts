@@ -1,6 +1,7 @@
 import { invalidMessage } from '../support/errors.js';
-import { assertNotCompressed } from './content-type.js';
+import { inflated } from './gzip.js';
 import { Header } from './headers.js';
+import { assertNotCompressed } from './labels.js';
 import { mergeProperties, withHeaders, type Message } from './message.js';
 
 const FORMAT = 'lengthHeader4';
@@ -28,7 +29,8 @@ export function isPack({ properties }: Message): boolean {
 }
 
 /** The members of a pack, each with the id `<messageId>:<index>`. Their bodies share its memory. */
-export function unpack({ body, properties }: Message): Message[] {
+export function unpack(message: Message): Message[] {
+  const { body, properties } = inflated(message);
   const { [Header.batchFormat]: _format, [Header.batchSize]: _size, ...headers } = properties.headers ?? {};
   const shared = { ...properties, headers };
   assertNotCompressed(properties.contentEncoding);

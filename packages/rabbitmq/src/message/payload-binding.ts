@@ -1,10 +1,10 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { plainToInstance, type ClassConstructor } from 'class-transformer';
-import type * as ClassValidator from 'class-validator';
-import { invalidMessage, messageOf } from '../support/errors.js';
+import type { ValidationError } from 'class-validator';
+import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
 import type { MaybePromise } from '../support/maybe-promise.js';
+import { loadedValidator } from './class-validator.js';
 import type { PayloadClass } from './converter.js';
-import { isInstance } from './json.js';
+import { complete, instantiate, isInstance } from './instances.js';
 
 /** What a payload must be. */
 export interface PayloadTarget<T = unknown> {
@@ -15,13 +15,13 @@ export interface PayloadTarget<T = unknown> {
 }
 
 const BUILT_IN = new Set<unknown>([Object, Array, String, Number, Boolean, Buffer, Uint8Array]);
-
-let validator: Promise<typeof ClassValidator | undefined> | undefined;
+const MOST_ISSUES = 20;
 
 /** Makes a decoded payload what its target asks for. With `list`, the target describes each item. */
 export function bindPayload(value: unknown, target: PayloadTarget, list = false): MaybePromise<unknown> {
   const { type, schema } = target;
   if (schema) return applySchema(value, schema);
+  if ((type as unknown) === BigInt && !list) return toBigInt(value);
   if (type === undefined || BUILT_IN.has(type)) {
     // The converter may have picked a class from a type id.
     return isInstance(value) && !ArrayBuffer.isView(value) ? validate(value) : value;
@@ -31,39 +31,55 @@ export function bindPayload(value: unknown, target: PayloadTarget, list = false)
   return Promise.all(value.map(async (item) => toInstance(item, type)));
 }
 
-function toInstance(value: unknown, type: PayloadClass): Promise<object> {
+function toBigInt(value: unknown): bigint {
+  if (typeof value !== 'object' && /^-?\d+$/.test(String(value as string))) return BigInt(value as string);
+  throw invalidMessage('The payload must be a whole number for a bigint.');
+}
+
+function toInstance(value: unknown, type: PayloadClass): MaybePromise<object> {
   if (typeof value !== 'object' || value === null || Array.isArray(value)) {
     const found = value === null ? 'null' : Array.isArray(value) ? 'a list' : `a ${typeof value}`;
     throw invalidMessage(`The payload must be an object for ${type.name}, but is ${found}.`);
   }
   try {
-    return validate(value instanceof type ? value : plainToInstance(type as ClassConstructor<object>, value));
+    return validate((value instanceof type ? value : instantiate(value, type)) as object);
   } catch (error) {
+    if (isRabbitError(error)) throw error;
     throw invalidMessage(`The payload cannot be made a ${type.name}: ${messageOf(error)}`, error);
   }
 }
 
-async function validate(instance: object): Promise<object> {
-  // An optional peer: where it is not installed, no class can have its rules.
-  validator ??= import('class-validator').catch(() => undefined);
-  const errors = await (await validator)?.validate(instance, { forbidUnknownValues: false });
-  if (!errors?.length) return instance;
-  throw invalidMessage(
-    `The payload is not a valid ${instance.constructor.name}: ${brokenRules(errors, '').join('; ')}.`,
+function validate(instance: object): MaybePromise<object> {
+  const validation = loadedValidator()?.validate(instance, { forbidUnknownValues: false });
+  return (
+    validation?.then((errors) => {
+      if (errors.length === 0) return complete(instance);
+      throw invalidMessage(
+        `The payload is not a valid ${instance.constructor.name}: ${listed(brokenRules(errors, ''))}.`,
+      );
+    }) ?? complete(instance)
   );
 }
 
-function brokenRules(errors: ClassValidator.ValidationError[], path: string): string[] {
-  return errors.flatMap(({ property, constraints = {}, children = [] }) => [
-    ...Object.values(constraints).map((rule) => path + rule),
-    ...brokenRules(children, `${path}${property}.`),
-  ]);
+function* brokenRules(errors: ValidationError[], path: string): Iterable<string> {
+  for (const { property, constraints = {}, children = [] } of errors) {
+    for (const rule of Object.values(constraints)) yield path + rule;
+    yield* brokenRules(children, `${path}${property}.`);
+  }
+}
+
+/** A long list can break a rule in every item. */
+function listed(issues: Iterable<string>): string {
+  const shown: string[] = [];
+  for (const issue of issues)
+    if (shown.push(shown.length < MOST_ISSUES ? issue : 'and more') > MOST_ISSUES) break;
+  return shown.join('; ');
 }
 
 async function applySchema(value: unknown, schema: StandardSchemaV1): Promise<unknown> {
   const result = await schema['~standard'].validate(value);
   if (!result.issues) return result.value;
-  const issues = result.issues.map((issue) => {
+  const issues = result.issues.slice(0, MOST_ISSUES + 1).map((issue) => {
     // Valibot quotes the value, which is part of the body and must stay out of logs.
     const { path = [], received } = issue as typeof issue & { received?: unknown };
     const message =
@@ -75,5 +91,5 @@ async function applySchema(value: unknown, schema: StandardSchemaV1): Promise<un
       .join('.');
     return where ? `${where}: ${message}` : message;
   });
-  throw invalidMessage(`The payload does not fit its schema: ${issues.join('; ')}.`);
+  throw invalidMessage(`The payload does not fit its schema: ${listed(issues)}.`);
 }

@@ -7,6 +7,7 @@ import {
   type MessageHeaders,
   type MessagePostProcessor,
 } from '../message/message.js';
+import { withWireTypes } from '../message/wire.js';
 
 /** A copy of a delivery that has failed, with what its next reader needs to know. */
 export function failedCopy(
@@ -14,9 +15,12 @@ export function failedCopy(
   beforeSend: readonly MessagePostProcessor[],
   headers?: MessageHeaders,
 ): Message {
-  const { message, history, source } = delivery;
+  const { message, history, source, pack } = delivery;
   // A member was cut from a pack that had been post-processed, and will be post-processed again when it is read.
-  const original = delivery.pack ? postProcess(message, beforeSend) : message;
+  const member = pack && postProcess(message, beforeSend);
+  const original = member
+    ? { ...member, properties: withWireTypes(member.properties, pack.message.properties) }
+    : message;
   return copyForResend(original, {
     [Header.queue]: source.queue,
     [Header.failedIn]: history.failedIn,

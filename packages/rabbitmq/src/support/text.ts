@@ -6,15 +6,15 @@ export function isShortString(value: unknown): value is string {
   return typeof value === 'string' && (value.length <= 85 || Buffer.byteLength(value) <= SHORT_STRING_BYTES);
 }
 
-/** Cuts `text` to at most `bytes` of UTF-8, between characters. */
+/** Cuts `text` to at most `bytes` of well-formed UTF-8. */
 export function truncate(text: string, bytes: number): string {
-  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read);
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read).toWellFormed();
 }
 
 /** Escapes line breaks, terminal codes and direction marks, so that text from a message stays text. */
 export function printable(text: string): string {
   return text.replace(
-    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
+    /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 }

@@ -1,6 +1,7 @@
 import type { Broker } from '../broker/broker.js';
 import type { DriverChannel } from '../connection/driver.js';
-import type { MessageConverter, Reply } from '../message/converter.js';
+import { payloadOf, type MessageConverter, type Reply } from '../message/converter.js';
+import { inflated } from '../message/gzip.js';
 import { Header } from '../message/headers.js';
 import { describeAddress, mergeProperties, postProcess, type Message } from '../message/message.js';
 import { newMessageId } from '../message/message-id.js';
@@ -145,11 +146,11 @@ export class Requester {
 
   private read(message: Message, options: RequestOptions): Reply & { more?: boolean } {
     const converter = this.converterOf(options);
-    if (converter.fromReply) return converter.fromReply(message);
+    if (converter.fromReply) return converter.fromReply(inflated(message));
     const error = message.properties.headers?.[Header.error];
     return typeof error === 'string'
       ? { error }
-      : { value: converter.fromMessage(message, options.reply?.type) };
+      : { value: payloadOf(message, converter, options.reply?.type) };
   }
 
   /** Unconfirmed requests are sent again. The reply address of a confirmed one died with the channel. */

@@ -37,7 +37,7 @@ export interface RequestOptions<Reply = unknown> extends Omit<SendOptions, 'dela
 
 const COMMON = [
   ...STRING_PROPERTIES,
-  ...['headers', 'deliveryMode', 'priority', 'expiration', 'timestamp', 'clusterId'],
+  ...['headers', 'deliveryMode', 'priority', 'expiration', 'timestamp'],
   ...['correlationData', 'mandatory', 'timeout', 'signal', 'converter', 'postProcess'],
 ];
 const KNOWN = {

@@ -25,7 +25,9 @@ function field(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (Buffer.isBuffer(value)) return Buffer.from(value);
   if (Array.isArray(value)) return value.map(field);
-  // amqplib's way to choose a wire type. It reads only two of them back in this form.
+  // amqplib's way to choose a wire type. It reads only three of them back in this form.
   const { '!': type, value: typed } = value as { '!'?: unknown; value?: unknown };
+  if (type === 'long') return Number.isSafeInteger(Number(typed)) ? Number(typed) : String(typed);
+  if (type === 'table') return { '!': type, value: table(typed as object) };
   return type === undefined || type === 'timestamp' || type === 'decimal' ? table(value) : field(typed);
 }

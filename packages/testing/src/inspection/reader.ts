@@ -1,4 +1,5 @@
 import { isPack, unpack, type AddressedMessage, type Message, type MessageHeaders } from 'nestjs-warren';
+import { payloadOf } from '../../../rabbitmq/src/internal.js';
 import { overTheWire } from '../broker/wire.js';
 import type { KitSettings } from '../options.js';
 
@@ -22,7 +23,7 @@ export function reader({ converter, afterReceivePostProcessors }: KitSettings): 
     return (ifReadable(() => open(message)) ?? [message]).map(({ body, properties }) => ({
       exchange: message.exchange,
       routingKey: message.routingKey,
-      payload: ifReadable(() => converter.fromMessage({ body, properties })),
+      payload: ifReadable(() => payloadOf({ body, properties }, converter)),
       headers: properties.headers ?? {},
       properties,
       body,

@@ -17,7 +17,7 @@ export function open(processors: readonly MessagePostProcessor[]): Step {
     if (!members) return next(delivery);
 
     const { exchange, routingKey, redelivered, deliveryTag } = delivery.message;
-    const pack = { begun: false };
+    const pack = { begun: false, message: delivery.message };
     const outcomes = members.map(({ body, properties }) => {
       const member = new Delivery(delivery.source, {
         body,

@@ -2,6 +2,7 @@ import type { Delivery } from '../../delivery/delivery.js';
 import type { Reporter } from '../../delivery/reporter.js';
 import { DONE, failed, failedForGood, type Outcome, type Step } from '../../delivery/step.js';
 import { Header } from '../../message/headers.js';
+import { leadsNowhere } from '../../publishing/outbox.js';
 import type { Recover } from '../../retry/recovery.js';
 import { messageOf } from '../../support/errors.js';
 import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
@@ -14,14 +15,26 @@ const ERROR_TEXT_BYTES = 2048;
 export function sendResult(replier: Replier, hasSendTo: boolean, reporter: Reporter): Step {
   const send = (delivery: Delivery, outcome: Outcome): MaybePromise<Outcome> => {
     if (outcome.kind !== 'done' || !outcome.reply) return outcome;
+    const notSent = (error: unknown): Outcome => {
+      // A caller that has gone away is no failure, but a @SendTo address that leads nowhere is.
+      if (!delivery.isRequest || !leadsNowhere(error)) return failed(error);
+      reporter.note(delivery, `was handled, but its caller has gone. ${messageOf(error)}`);
+      return DONE;
+    };
     try {
-      return replier.send(delivery, outcome.reply)?.then(() => DONE, failed) ?? DONE;
+      return replier.send(delivery, outcome.reply)?.then(() => DONE, notSent) ?? DONE;
     } catch (error) {
       return failed(error);
     }
   };
 
   return (next) => (delivery) => {
+    if (
+      delivery.message.properties.headers?.[Header.mqttResponseTopic] !== undefined &&
+      !delivery.isRequest
+    ) {
+      reporter.note(delivery, 'is an MQTT request, which is handled but gets no reply.');
+    }
     if (!delivery.isRequest && !hasSendTo) return next(delivery);
     if (delivery.isRequest && hasExpired(delivery)) {
       reporter.logFailure(

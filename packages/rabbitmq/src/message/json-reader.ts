@@ -1,0 +1,64 @@
+import { compareNumber, isInteger, parse } from 'lossless-json';
+import { invalidMessage, messageOf } from '../support/errors.js';
+
+/** What becomes of an integer that a number cannot hold. */
+export type LargeIntegers = 'string' | 'bigint';
+
+const MAX_DEPTH = 1000;
+/** A number holds any 15 digits. Spelt out, the pattern lets V8 skip ahead, which a count does not. */
+const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
+/** Also matches inside a string, which only costs time. */
+const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d[\d.]{15,}(?:[eE][+-]?\d+)?)/g;
+
+/** Parses JSON, and rounds nothing: a number that would be rounded arrives as the text that was sent. */
+export function parseJson(text: string, largeIntegers: LargeIntegers = 'string'): unknown {
+  const value = parseRounding(text);
+  if (!holdsInfinity(value, 0) && !holdsLongNumber(text)) return value;
+  return parse(text, null, {
+    parseNumber: (digits) => {
+      if (fitsNumber(digits)) return Number(digits);
+      return largeIntegers === 'bigint' && isInteger(digits) ? BigInt(digits) : digits;
+    },
+    onDuplicateKey: ({ newValue }) => newValue,
+  });
+}
+
+/** Whether a number keeps every digit of this JSON number. */
+export function fitsNumber(digits: string): boolean {
+  const number = Number(digits);
+  if (isInteger(digits)) return Number.isSafeInteger(number);
+  if (!Number.isFinite(number)) return false;
+  if (compareNumber(digits, String(number)) === 0) return true;
+  // C and PHP print the double 0.1 as 0.10000000000000001.
+  return compareNumber(digits, number.toPrecision(17)) === 0;
+}
+
+function parseRounding(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    // The parser's own text quotes the body, which must stay out of logs.
+    const where = /at position \d+/.exec(messageOf(error))?.[0];
+    throw invalidMessage(
+      `The body is not valid JSON${where ? ` ${where}` : ''}. To take any body, type the parameter as string or Buffer.`,
+    );
+  }
+}
+
+function holdsLongNumber(text: string): boolean {
+  if (!MANY_DIGITS.test(text)) return false;
+  for (const [, digits = ''] of text.matchAll(LONG_NUMBER)) {
+    if (!Number.isNaN(Number(digits)) && !fitsNumber(digits)) return true;
+  }
+  return false;
+}
+
+/** Also refuses a depth at which whatever reads the value next would run out of stack. */
+function holdsInfinity(value: unknown, depth: number): boolean {
+  if (typeof value !== 'object' || value === null) return value === Infinity || value === -Infinity;
+  if (depth === MAX_DEPTH) throw invalidMessage(`The body is nested more than ${MAX_DEPTH} levels deep.`);
+  let found = false;
+  if (Array.isArray(value)) for (const item of value) found = holdsInfinity(item, depth + 1) || found;
+  else for (const key in value) found = holdsInfinity(value[key as keyof object], depth + 1) || found;
+  return found;
+}
