@@ -29,9 +29,12 @@ const LAYERS = [
 /** Where in the core a library may be imported. */
 const CONFINED = [
   [/^amqp(lib|-connection-manager)/, /^(connection\/amqplib-|admin\/rabbit-admin)/],
-  [/^@nestjs\/core\//, /^nest\/internals/],
+  [/^@nestjs\/core\//, /^nest\/(internals|handler-host|private-modules)/],
   [/^@nestjs\//, /^(nest\/|support\/log)/],
 ];
+
+/** The core's files that add-ons may import by path. `exports` in package.json keeps users out of them. */
+const SHARED = ['internal.js', 'nest/injectables.js'];
 
 function faultOf(file, specifier) {
   const [, owner, , ...path] = file.split(sep);
@@ -40,9 +43,11 @@ function faultOf(file, specifier) {
     const [, allowed] = (inCore && CONFINED.find(([library]) => library.test(specifier))) || [];
     return allowed && !allowed.test(path.join('/')) ? 'that library is confined to other files' : undefined;
   }
-  const [targetOwner, , folder] = relative('packages', join(dirname(file), specifier)).split(sep);
+  const [targetOwner, , ...target] = relative('packages', join(dirname(file), specifier)).split(sep);
+  const [folder] = target;
   if (targetOwner !== owner) {
-    const shared = targetOwner === 'management' || (targetOwner === 'rabbitmq' && folder === 'internal.js');
+    const shared =
+      targetOwner === 'management' || (targetOwner === 'rabbitmq' && SHARED.includes(target.join('/')));
     return shared && !inCore ? undefined : "use another package's public API, or the core's internal.ts";
   }
   if (inCore && !LAYERS.includes(path[0])) return `${path[0]} is not in the list of layers`;

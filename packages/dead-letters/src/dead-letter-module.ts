@@ -5,6 +5,7 @@ import {
   type RabbitAdmin,
   type RabbitTemplate,
 } from 'nestjs-warren';
+import { offerInjectables } from '../../rabbitmq/src/nest/injectables.js';
 import { DeadLetterService } from './dead-letter-service.js';
 
 /** The injection token of a connection's `DeadLetterService`. */
@@ -41,3 +42,5 @@ export class DeadLetterModule {
     };
   }
 }
+
+offerInjectables(DeadLetterModule, { DeadLetterService }, 'DeadLetterModule');

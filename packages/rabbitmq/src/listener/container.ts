@@ -86,7 +86,7 @@ export class ListenerContainer {
       try {
         const consumer = await this.consume(stop);
         if (announced && failures > 0 && consumer) reporter.say('log', 'is consuming again.');
-        if (!announced && !stop.aborted) reporter.say('log', `listens to "${this.plan.queue}".`);
+        if (!announced && !stop.aborted) this.announce();
         announced = true;
         failures = 0;
         run.started.resolve();
@@ -112,6 +112,12 @@ export class ListenerContainer {
       this.mayBeDeleted = broker.canConsume;
       if (pause > 0) await systemClock.sleep(pause, stop);
     }
+  }
+
+  private announce(): void {
+    const { queue, endpoint } = this.plan;
+    const validation = endpoint.validation ? ` Validation: ${endpoint.validation()}.` : '';
+    this.reporter.say('log', `listens to "${queue}".${validation}`);
   }
 
   /** Nothing, if it has to stand by or was stopped meanwhile. */

@@ -56,6 +56,7 @@ export function dispatchAmong(candidates: readonly Candidate[], owner: string): 
       }
       return endpoint.invoke(delivery);
     },
+    validation: () => validationAmong(candidates, owner),
     destinations: candidates.flatMap(({ endpoint }) => endpoint.destinations ?? []),
     sendTo: routes.some(({ endpoint }) => endpoint.sendTo) ? (it) => select(it).sendTo?.(it) : undefined,
   };
@@ -64,6 +65,18 @@ export function dispatchAmong(candidates: readonly Candidate[], owner: string): 
 function typeOf({ content, source }: Delivery): unknown {
   const { type, headers } = content.properties;
   return source.converter.typeOf?.(content) ?? type ?? headers?.[Header.typeId];
+}
+
+/** The handlers, grouped by their validation. Those with none come first, since a long line is cut. */
+function validationAmong(candidates: readonly Candidate[], owner: string): string {
+  const groups = new Map<string, string[]>();
+  for (const { name, endpoint } of candidates) {
+    const validation = endpoint.validation?.() ?? 'none';
+    groups.set(validation, [...(groups.get(validation) ?? []), name.replace(`${owner}.`, '')]);
+  }
+  return Array.from(groups, ([validation, names]) => `${validation} (${names.join(', ')})`)
+    .sort((a, b) => Number(b.startsWith('none')) - Number(a.startsWith('none')))
+    .join('; ');
 }
 
 /** Types before keys, exact keys before patterns, the default last; otherwise in the order of the methods. */

@@ -9,6 +9,8 @@ export interface Endpoint {
   readonly invoke: Handle;
   /** Converts one payload of a batch. Throws or rejects if it is unfit. */
   readonly readMember?: (delivery: Delivery) => MaybePromise<unknown>;
+  /** What validates the payload, for the start-up line. It begins with "none" if nothing does. */
+  readonly validation?: () => string;
   /** Where a delivery's result goes if it has no reply address. */
   readonly sendTo?: (delivery: Delivery) => Address | undefined;
   /** All that `sendTo` can return. */

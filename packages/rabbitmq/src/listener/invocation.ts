@@ -1,6 +1,7 @@
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Delivery } from '../delivery/delivery.js';
 import { DONE, failed, failedForGood, type Handle, type Outcome } from '../delivery/step.js';
+import { hasRules } from '../message/class-validator.js';
 import { bindPayload, type PayloadTarget } from '../message/payload-binding.js';
 import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
@@ -8,6 +9,14 @@ import type { Endpoint } from './endpoint.js';
 /** Decodes a delivery, and makes its payload what `target` asks for. */
 function readPayload(delivery: Delivery, target: PayloadTarget, list = false): MaybePromise<unknown> {
   return bindPayload(delivery.decode(target.type), target, list);
+}
+
+/** Says in words what checks a payload: its schema, its class's rules, or else only `pipes`. */
+export function validationOf({ type, schema }: PayloadTarget, pipes = false): string {
+  if (schema) return `a ${schema['~standard'].vendor} schema`;
+  if (type && hasRules(type)) return `the rules of ${type.name}`;
+  if (pipes) return 'only its pipes';
+  return type && !(type.name in globalThis) ? `none, as ${type.name} has no rules` : 'none';
 }
 
 /** A handler's second argument: its context, or for a batch the list of them. */
@@ -48,5 +57,9 @@ export function functionEndpoint(
       ? (payload as Promise<unknown>).then((it) => call(it, delivery), failedForGood)
       : call(payload, delivery);
   };
-  return { invoke, readMember: (delivery) => readPayload(delivery, target) };
+  return {
+    invoke,
+    readMember: (delivery) => readPayload(delivery, target),
+    validation: () => validationOf(target),
+  };
 }

@@ -1,5 +1,6 @@
 import type * as ClassValidator from 'class-validator';
 import { messageOf, RabbitError } from '../support/errors.js';
+import type { PayloadClass } from './converter.js';
 
 type Validator = typeof ClassValidator;
 
@@ -29,4 +30,9 @@ export function loadValidator(): Promise<Validator | undefined> {
 /** What `loadValidator` has loaded. The boot awaits that before it looks for listeners. */
 export function loadedValidator(): Validator | undefined {
   return loaded;
+}
+
+/** Whether a class, or one that it extends, has class-validator's decorators. */
+export function hasRules(type: PayloadClass): boolean {
+  return !!loaded?.getMetadataStorage().getTargetValidationMetadatas(type, '', false, false).length;
 }

@@ -6,6 +6,7 @@ import { RabbitTopology } from '../inspection/rabbit-topology.js';
 import { RabbitListenerRegistry } from '../listener/registry.js';
 import { RabbitEvents } from '../monitoring/events.js';
 import { RabbitApplication } from './application.js';
+import { offerInjectables } from './injectables.js';
 import { RabbitConnectionsModule, RabbitListenersModule } from './lifecycle.js';
 
 function derived<T>(provide: Type<T>, useFactory: (application: RabbitApplication) => T): Provider {
@@ -18,7 +19,7 @@ function derived<T>(provide: Type<T>, useFactory: (application: RabbitApplicatio
   imports: [RabbitConnectionsModule, RabbitListenersModule],
   providers: [
     { provide: RABBIT_DRIVER, useValue: amqplibDriver },
-    RabbitEvents,
+    { provide: RabbitEvents, useFactory: () => new RabbitEvents() },
     RabbitApplication,
     derived(RabbitListenerRegistry, (it) => new RabbitListenerRegistry(it.containers, it.brokers)),
     derived(
@@ -30,3 +31,5 @@ function derived<T>(provide: Type<T>, useFactory: (application: RabbitApplicatio
   exports: [RabbitApplication, RabbitEvents, RabbitListenerRegistry, RabbitHealth, RabbitTopology],
 })
 export class RabbitCoreModule {}
+
+offerInjectables(RabbitCoreModule, { RabbitEvents, RabbitListenerRegistry, RabbitHealth, RabbitTopology });

@@ -1,10 +1,11 @@
+import type { Type } from '@nestjs/common';
 import type { HandlerOptions } from '../listener/dispatch.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import { parseAddress } from '../message/reply-to.js';
 import type { ListenerOptions } from '../options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { announcePipes } from './internals.js';
-import { record, type ParameterSource, type Pipe } from './metadata.js';
+import { listenerClasses, record, type ParameterSource, type Pipe } from './metadata.js';
 
 /**
  * Makes a method of a provider or a controller a listener, with `(payload, context)` as its parameters.
@@ -18,6 +19,7 @@ export function RabbitListener(options: ListenerOptions): ClassDecorator & Metho
         `The listener ${String(method)} is static or a property, and would never run. Make it a method.`,
       );
     }
+    listenerClasses.add((method === undefined ? target : target.constructor) as Type);
   };
 }
 

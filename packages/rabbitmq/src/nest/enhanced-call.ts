@@ -4,7 +4,8 @@ import { failed, failedForGood, type Outcome } from '../delivery/step.js';
 import { outcomeOf } from '../listener/invocation.js';
 import { bindPayload } from '../message/payload-binding.js';
 import { RabbitError } from '../support/errors.js';
-import type { Enhancers, Method } from './internals.js';
+import type { Enhancers } from './handler-host.js';
+import type { Method } from './internals.js';
 import { argumentFor, type Signature } from './parameters.js';
 
 export interface Target {

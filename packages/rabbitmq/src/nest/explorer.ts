@@ -1,4 +1,3 @@
-import type { Type } from '@nestjs/common';
 import { MetadataScanner, type ApplicationConfig } from '@nestjs/core';
 import { z } from 'zod';
 import type { Broker } from '../broker/broker.js';
@@ -14,6 +13,7 @@ import { isDeclarable, isUnfinished } from '../topology/declarable.js';
 import type { Component, Method } from './internals.js';
 import { recorded } from './metadata.js';
 import { methodEndpoint } from './method-endpoint.js';
+import { checkScopedFactories } from './scoped-factories.js';
 
 interface Found {
   listener: LayeredListener;
@@ -38,24 +38,26 @@ export class Explorer {
     const seen = new Set<unknown>();
     for (const component of components) {
       const { instance } = component;
-      if (typeof instance !== 'object' || instance === null || seen.has(instance)) continue;
+      if (instance && seen.has(instance)) continue;
       seen.add(instance);
       const provided: unknown[] = Array.isArray(instance) ? instance.flat() : [instance];
       const values = provided.filter(isDeclarable);
       const origin = `the provider ${component.name}`;
       if (provided.some(isUnfinished)) throw unfinished(`The provider ${component.name}`);
       if (values.length > 0) this.brokers.get(undefined, origin).topology.add(values, origin);
-      else await this.exploreClass(component, Object.getPrototypeOf(instance) as object | null);
+      else await this.exploreClass(component);
     }
+    checkScopedFactories(components);
     // Only now is it known how each queue is defined, wherever that was said.
     for (const { listener, endpoint, broker } of this.found) containers.add(listener, endpoint, broker);
   }
 
-  private async exploreClass(component: Component, prototype: object | null): Promise<void> {
-    if (!prototype || typeof prototype.constructor !== 'function') return;
-    const type = prototype.constructor as Type;
+  private async exploreClass(component: Component): Promise<void> {
+    const { type } = component;
+    if (!type) return;
+    const prototype = type.prototype as object;
     const methods = this.scanner.getAllMethodNames(prototype);
-    const endpointOf = (method: string, options: ListenerOptions, broker: Broker): Endpoint =>
+    const endpointOf = (method: string, options: ListenerOptions, broker: Broker): Promise<Endpoint> =>
       methodEndpoint(component, method, options, broker.options.globalEnhancers ? this.config : undefined);
 
     for (const method of methods) {
@@ -64,7 +66,7 @@ export class Explorer {
         await this.declare(component, method, `${origin}()`, connection);
       }
       for (const options of recorded('listener', prototype, method)) {
-        this.listen(options, origin, (broker) => endpointOf(method, options, broker));
+        await this.listen(options, origin, (broker) => endpointOf(method, options, broker));
       }
     }
 
@@ -81,12 +83,13 @@ export class Explorer {
       );
     }
     for (const options of classListeners) {
-      this.listen(options, type.name, (broker) =>
-        dispatchAmong(
-          handlers.map((it) => ({ ...it, endpoint: endpointOf(it.method, options, broker) })),
-          type.name,
-        ),
-      );
+      await this.listen(options, type.name, async (broker) => {
+        const candidates = handlers.map(async (it) => ({
+          ...it,
+          endpoint: await endpointOf(it.method, options, broker),
+        }));
+        return dispatchAmong(await Promise.all(candidates), type.name);
+      });
     }
   }
 
@@ -105,10 +108,14 @@ export class Explorer {
     this.brokers.get(connection, origin).topology.add(values, origin);
   }
 
-  private listen(options: ListenerOptions, origin: string, endpointOn: (broker: Broker) => Endpoint): void {
+  private async listen(
+    options: ListenerOptions,
+    origin: string,
+    endpointOn: (broker: Broker) => Promise<Endpoint>,
+  ): Promise<void> {
     const broker = this.brokers.get(options?.connection, origin);
     const listeners = layerListener(options, origin, broker.options);
-    const endpoint = endpointOn(broker);
+    const endpoint = await endpointOn(broker);
     for (const listener of listeners) {
       broker.topology.add(listener.declarables, `the listener ${origin}`);
       this.found.push({ listener, endpoint, broker });
@@ -123,12 +130,12 @@ function unfinished(origin: string): Error {
 }
 
 /** Whether a component's class, or one of its methods, is a listener. */
-export function hasListeners({ instance }: Component): boolean {
-  const prototype = Object.getPrototypeOf(instance ?? {}) as object | null;
-  if (typeof prototype?.constructor !== 'function') return false;
+export function hasListeners({ type }: Component): boolean {
+  if (!type) return false;
+  const prototype = type.prototype as object;
   const methods = new MetadataScanner().getAllMethodNames(prototype);
   return (
-    recorded('listener', prototype.constructor).length > 0 ||
+    recorded('listener', type).length > 0 ||
     methods.some((it) => recorded('listener', prototype, it).length > 0)
   );
 }

@@ -5,6 +5,7 @@ import type { Address } from '../message/message.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import type { ListenerOptions } from '../options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
+import { sharedByCopies } from './injectables.js';
 
 export type Pipe = PipeTransform | Type<PipeTransform>;
 
@@ -43,3 +44,6 @@ export function record<K extends keyof Recorded>(
 export function recorded<K extends keyof Recorded>(kind: K, target: object, method?: string): Recorded[K][] {
   return (Reflect.getMetadata(`nestjs-warren:${kind}`, target, method as string) ?? []) as Recorded[K][];
 }
+
+/** Every loaded class with a `@RabbitListener`, whether or not an app provides it. */
+export const listenerClasses = sharedByCopies('listener classes', new Set<Type>());

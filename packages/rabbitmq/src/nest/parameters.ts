@@ -1,11 +1,11 @@
 import type { Type } from '@nestjs/common';
 import type { MessageContext } from '../delivery/context.js';
-import type { PayloadClass } from '../message/converter.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import type { ListenerOptions } from '../options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { customParameters, type CustomParameter } from './internals.js';
 import { recorded, type ParameterMetadata } from './metadata.js';
+import { payloadTypeOf } from './reflected-type.js';
 
 export type Parameter = (ParameterMetadata | ({ source: 'custom' } & CustomParameter)) & { metatype?: Type };
 
@@ -40,15 +40,20 @@ export function readSignature(type: Type, method: string, listener: ListenerOpti
       `The payload of ${type.name}.${method} would not be validated: its class comes from "import type". Use a plain import.`,
     );
   }
-  // Interfaces and unions reflect as Object, and lists as Array, which says nothing of their items.
-  const inferred =
-    reflected === Object || reflected === Array ? undefined : (reflected as PayloadClass | undefined);
+  const declared = payloadTypeOf(reflected);
+  // Pipes are told what tsc tells them of an interface.
+  const metatypes = types.map((it, index) => (it && index === payload.index ? (declared ?? Object) : it));
+  // A list reflects as Array, which says nothing of its items.
+  const list = declared === Array;
   return {
     parameters: parameters
-      .map((it) => ({ ...it, metatype: types[it.index] }))
+      .map((it) => ({ ...it, metatype: metatypes[it.index] }))
       .sort((a, b) => a.index - b.index),
-    target: { type: named ?? inferred, schema: payload.target.schema ?? listener.schema },
-    list: reflected === Array,
+    target: {
+      type: named ?? (list ? undefined : declared),
+      schema: payload.target.schema ?? listener.schema,
+    },
+    list,
   };
 }
 

@@ -1,5 +1,6 @@
 import {
   ConfigurableModuleBuilder,
+  Global,
   Inject,
   Module,
   Optional,
@@ -14,6 +15,7 @@ import { invalidOptions } from '../support/errors.js';
 import { RabbitTemplate } from '../template/rabbit-template.js';
 import { RabbitApplication } from './application.js';
 import { RabbitCoreModule } from './core-module.js';
+import { offerInjectables, sharedByCopies } from './injectables.js';
 import { getRabbitAdminToken, getRabbitTemplateToken } from './tokens.js';
 
 /** The options of `forRootAsync`. A `useClass` or `useExisting` provider has a `createRabbitOptions()` method. */
@@ -33,6 +35,13 @@ const { ConfigurableModuleClass: Configurable } = new ConfigurableModuleBuilder<
   .setFactoryMethodName('createRabbitOptions')
   .build();
 
+/** Has the unnamed connection's template and admin under the classes of other copies of this package. */
+@Global()
+@Module({})
+class RabbitAliasesModule {}
+
+offerInjectables(RabbitAliasesModule, { RabbitTemplate, RabbitAdmin });
+
 /** Connects the app to RabbitMQ. It is global: import it once for each broker. */
 @Module({})
 export class RabbitModule {
@@ -47,6 +56,10 @@ export class RabbitModule {
   }
 
   static forRootAsync({ name, ...source }: RabbitModuleAsyncOptions): DynamicModule {
+    // An app has one core, even if a library adds its connection through another copy of this package.
+    const first = sharedByCopies('RabbitModule', RabbitModule);
+    if (first !== RabbitModule) return first.forRootAsync({ name, ...source });
+
     const { imports = [], providers = [] } = Configurable.registerAsync(source);
     const [template, admin] = [getRabbitTemplateToken(name), getRabbitAdminToken(name)];
     const createBroker = (
@@ -62,7 +75,7 @@ export class RabbitModule {
     return {
       module: RabbitModule,
       global: true,
-      imports: [...imports, RabbitCoreModule],
+      imports: [...imports, RabbitCoreModule, ...(name === undefined ? [RabbitAliasesModule] : [])],
       providers: [
         ...providers,
         { provide: Broker, useFactory: createBroker, inject: [OPTIONS, RabbitApplication] },
