@@ -22,6 +22,7 @@ export function isInstance(value: unknown): value is object {
 
 /** Makes an instance of parsed data, or of each item of a list. What the class says nothing about is kept as it is. */
 export function instantiate(value: unknown, type: PayloadClass): unknown {
+  if (Array.isArray(value)) return value.map((item) => instantiate(item, type));
   const builder = new InstanceBuilder();
   const instance = builder.value(value, type);
   if (builder.withheld.length > 0) withheld.set(instance as object, builder.withheld);

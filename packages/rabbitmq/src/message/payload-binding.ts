@@ -5,6 +5,7 @@ import type { MaybePromise } from '../support/maybe-promise.js';
 import { loadedValidator } from './class-validator.js';
 import type { PayloadClass } from './converter.js';
 import { complete, instantiate, isInstance } from './instances.js';
+import { surelyValid } from './quick-validation.js';
 
 /** What a payload must be. */
 export interface PayloadTarget<T = unknown> {
@@ -50,15 +51,14 @@ function toInstance(value: unknown, type: PayloadClass): MaybePromise<object> {
 }
 
 function validate(instance: object): MaybePromise<object> {
-  const validation = loadedValidator()?.validate(instance, { forbidUnknownValues: false });
-  return (
-    validation?.then((errors) => {
-      if (errors.length === 0) return complete(instance);
-      throw invalidMessage(
-        `The payload is not a valid ${instance.constructor.name}: ${listed(brokenRules(errors, ''))}.`,
-      );
-    }) ?? complete(instance)
-  );
+  const validator = loadedValidator();
+  if (!validator || surelyValid(instance, validator)) return complete(instance);
+  return validator.validate(instance, { forbidUnknownValues: false }).then((errors) => {
+    if (errors.length === 0) return complete(instance);
+    throw invalidMessage(
+      `The payload is not a valid ${instance.constructor.name}: ${listed(brokenRules(errors, ''))}.`,
+    );
+  });
 }
 
 function* brokenRules(errors: ValidationError[], path: string): Iterable<string> {
