@@ -19,15 +19,26 @@ export async function checkApp(kind, { node, source, parent, peersAlone, ...serv
   assert.deepEqual(Object.keys(kind.peers), peers, 'Each optional peer needs an entry in apps.mjs.');
   assert.deepEqual(app.installedOf(peers), [], 'An optional peer was installed unasked.');
   await checkCoreLoadsAlone(app);
-  await app.test(['core']);
+  await app.compileAndTest(['core']);
+  await app.onNewVhost((env) => app.run('node', ['both-formats.mjs', kind.type], env));
 
   for (const group of peersAlone ? peers.map((peer) => [peer]) : [peers]) {
     const entries = group.map((peer) => kind.peers[peer]);
     // Each unsaved install removes the one before.
     await app.install(['--no-save', ...entries.flatMap(({ packages }) => packages)]);
     assert.deepEqual(app.installedOf(peers), group);
-    await app.test(entries.map(({ spec }) => `peers/${spec}.spec.ts`));
+    await app.compileAndTest(entries.map(({ spec }) => `peers/${spec}.spec.ts`));
   }
+  await rm(app.path(), { recursive: true });
+}
+
+/** Runs all the specs in an app that has every peer from the start. Types are not checked. */
+export async function checkLowestApp(kind, { node, source, parent, ...servers }) {
+  const app = new App(kind, node, await mkdtemp(join(parent, 'app-')), servers);
+  await app.create();
+  await app.install([source, ...kind.packages]);
+  await app.copy(['core', 'peers', 'swc']);
+  await app.test();
   await rm(app.path(), { recursive: true });
 }
 
@@ -60,7 +71,8 @@ class App {
     const jest = { ...this.kind.jest, moduleNameMapper, roots: ['src'], testTimeout: 60_000 };
     await writeFile(this.path('package.json'), JSON.stringify({ private: true, type, jest }));
     await writeFile(this.path('tsconfig.json'), JSON.stringify({ compilerOptions, include: ['src'] }));
-    await cp(join(TEMPLATE, 'loaded-files.cjs'), this.path('loaded-files.cjs'));
+    for (const script of ['loaded-files.cjs', 'both-formats.mjs'])
+      await cp(join(TEMPLATE, script), this.path(script));
   }
 
   install(args) {
@@ -71,20 +83,32 @@ class App {
     return names.filter((name) => existsSync(this.path('node_modules', name)));
   }
 
-  /** Compiles these parts of the template, and runs them on an empty vhost. */
-  async test(parts) {
+  /** Makes these parts of the template the app's source. */
+  async copy(parts) {
     await rm(this.path('src'), { recursive: true, force: true });
     for (const part of ['support.ts', ...parts]) {
       await cp(join(TEMPLATE, part), this.path('src', part), { recursive: true });
     }
-    await this.run('node', ['node_modules/typescript/bin/tsc']);
+  }
 
+  async compileAndTest(parts) {
+    await this.copy(parts);
+    await this.run('node', ['node_modules/typescript/bin/tsc']);
+    await this.test();
+  }
+
+  test() {
+    const jest = ['node_modules/jest/bin/jest.js', '--runInBand', '--cacheDirectory=.jest'];
+    return this.onNewVhost((env) => this.run('node', [...this.kind.nodeOptions, ...jest], env));
+  }
+
+  /** Gives `work` the servers' addresses, as environment variables. */
+  async onNewVhost(work) {
     const { broker, postgres, redis } = this.servers;
     const vhost = `package-${randomUUID()}`;
     await broker.management.createVhost(vhost);
     try {
-      const jest = ['node_modules/jest/bin/jest.js', '--runInBand', '--cacheDirectory=.jest'];
-      await this.run('node', [...this.kind.nodeOptions, ...jest], {
+      await work({
         RABBITMQ_URL: Object.assign(new URL(broker.urls[0]), { pathname: `/${vhost}` }).href,
         RABBITMQ_MANAGEMENT_URL: broker.managementUrl,
         DATABASE_URL: postgres.url,

@@ -6,8 +6,8 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { execa } from 'execa';
 import { tsImport } from 'tsx/esm/api';
-import { apps } from './apps.mjs';
-import { checkApp } from './check-app.mjs';
+import { apps, lowestApps } from './apps.mjs';
+import { checkApp, checkLowestApp } from './check-app.mjs';
 
 const { all } = parseArgs({ options: { all: { type: 'boolean', default: false } } }).values;
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -20,9 +20,10 @@ function fail(name, error) {
 
 /** Reports one check. A failure does not stop the others. */
 async function step(name, work) {
+  const start = performance.now();
   try {
     await work();
-    console.log(`ok      ${name}`);
+    console.log(`ok      ${name} (${Math.round((performance.now() - start) / 1000)} s)`);
   } catch (error) {
     fail(name, error);
   }
@@ -59,9 +60,12 @@ try {
     const node = await findNode(major);
     for (const [kind, source] of Object.entries(sources)) {
       const context = { node, source, parent: scratch.path, broker, postgres, redis, peersAlone: all };
-      await Promise.all(
-        apps.map((app) => step(`${app.name}, ${kind}, Node ${major}`, () => checkApp(app, context))),
-      );
+      const each = (list, check) =>
+        Promise.all(
+          list.map((app) => step(`${app.name}, ${kind}, Node ${major}`, () => check(app, context))),
+        );
+      await each(apps, checkApp);
+      if (source === tarball) await each(lowestApps, checkLowestApp);
     }
   }
 } catch (error) {

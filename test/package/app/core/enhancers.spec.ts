@@ -15,7 +15,7 @@ import {
   type CallHandler,
   type ExecutionContext,
 } from '@nestjs/common';
-import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, REQUEST } from '@nestjs/core';
+import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, ContextIdFactory, REQUEST } from '@nestjs/core';
 import {
   Queue,
   RABBIT_CONTEXT_TYPE,
@@ -23,7 +23,7 @@ import {
   RabbitPayload,
   type MessageContext,
 } from 'nestjs-warren';
-import { map } from 'rxjs';
+import { map } from 'rxjs/operators';
 import { boot, rabbit } from '../support.js';
 
 const contextOf = (host: ArgumentsHost) => host.getArgByIndex<MessageContext>(1);
@@ -149,4 +149,60 @@ it('gives each message a request scope, which its guard and its handler share', 
     ['a', 1],
     ['b', 1],
   ]);
+});
+
+it.each([Scope.REQUEST, Scope.TRANSIENT])('runs a listener from a factory of scope %i', async (scope) => {
+  class Listener {
+    private calls = 0;
+    @RabbitListener({ queues })
+    handle() {
+      return ++this.calls;
+    }
+  }
+  const providers = [{ provide: Listener, scope, useFactory: () => new Listener() }];
+  const { call } = await boot({ imports: [rabbit()], providers });
+
+  expect([await call('enhanced', {}), await call('enhanced', {})]).toEqual([1, 1]);
+});
+
+it('creates a transient guard', async () => {
+  @Injectable({ scope: Scope.TRANSIENT })
+  class Transient {
+    canActivate = () => true;
+  }
+  @Injectable()
+  class Listener {
+    @RabbitListener({ queues })
+    @UseGuards(Transient)
+    handle() {
+      return 'ran';
+    }
+  }
+  const { call } = await boot({ imports: [rabbit()], providers: [Listener] });
+
+  expect(await call('enhanced', {})).toBe('ran');
+});
+
+// Last, since Nest cannot take a strategy back.
+it('keeps a durable provider for each tenant', async () => {
+  const tenants = { a: ContextIdFactory.create(), b: ContextIdFactory.create() };
+  ContextIdFactory.apply({
+    attach(own, { headers }: MessageContext) {
+      const tenant = headers.tenant as keyof typeof tenants;
+      return { resolve: (it) => (it.isTreeDurable ? tenants[tenant] : own), payload: { tenant } };
+    },
+  });
+  @Injectable({ scope: Scope.REQUEST, durable: true })
+  class Listener {
+    private calls = 0;
+    constructor(@Inject(REQUEST) private readonly request: { tenant: string }) {}
+    @RabbitListener({ queues })
+    handle() {
+      return `${this.request.tenant}${++this.calls}`;
+    }
+  }
+  const { call } = await boot({ imports: [rabbit()], providers: [Listener] });
+  const callAs = (tenant: string) => call('enhanced', {}, { tenant });
+
+  expect([await callAs('a'), await callAs('b'), await callAs('a')]).toEqual(['a1', 'b1', 'a2']);
 });

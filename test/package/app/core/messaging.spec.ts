@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
+import { Exclude } from 'class-transformer';
 import {
   BindingBuilder,
   Declare,
@@ -12,7 +13,7 @@ import {
   TopicExchange,
   type MessageContext,
 } from 'nestjs-warren';
-import { boot, expected } from '../support.js';
+import { boot, expected, rabbit } from '../support.js';
 
 class Order {
   id!: number;
@@ -50,4 +51,21 @@ it('sends, retries and receives an instance of a class', async () => {
   expect(await handled.promise).toEqual({ order: { id: 1 }, attempt: 2 });
   expect((await handled.promise).order).toBeInstanceOf(Order);
   expect(isRabbitError(error, 'UNROUTABLE')).toBe(true);
+});
+
+it("leaves out a field that the app's class-transformer excludes", async () => {
+  class User {
+    name = 'Ada';
+    @Exclude() passwordHash = 'secret';
+  }
+  @Injectable()
+  class Echo {
+    @RabbitListener({ queues: new Queue('echo') })
+    handle(body: string) {
+      return { body };
+    }
+  }
+  const { call } = await boot({ imports: [rabbit()], providers: [Echo] });
+
+  expect(await call('echo', new User())).toEqual({ body: '{"name":"Ada"}' });
 });

@@ -1,0 +1,5 @@
+import { IsInt } from 'class-validator';
+
+export class Order {
+  @IsInt() id!: number;
+}
