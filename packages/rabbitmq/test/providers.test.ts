@@ -100,7 +100,7 @@ it.each([Scope.REQUEST, Scope.TRANSIENT])(
   },
 );
 
-describe('a scoped factory whose token does not tell its class', () => {
+describe("a provider that hides a listener's class", () => {
   abstract class Port {}
   class Hidden extends Port {
     @RabbitListener({ queues })
@@ -113,14 +113,18 @@ describe('a scoped factory whose token does not tell its class', () => {
     { provide: 'it', scope: Scope.REQUEST },
     { provide: Symbol('it'), scope: Scope.TRANSIENT },
     { provide: Port, inject: [Session] },
-  ])('fails the boot if it names a listener class (%#)', async (provider) => {
+  ])('fails the boot if it is a scoped factory that names a listener class (%#)', async (provider) => {
     await expect(h.boot([Session, { ...provider, useFactory: () => new Hidden() }])).rejects.toThrow(
       /listeners of Hidden would not run.*provide: Hidden/,
     );
   });
 
-  it('is logged with the listener classes that it may make', async () => {
-    await h.boot([{ provide: 'tenant', scope: Scope.REQUEST, useFactory: () => make() }]);
+  it.each([
+    { scope: Scope.REQUEST, useFactory: () => make() },
+    { useFactory: () => [new Hidden()] },
+    { useValue: Promise.resolve(make()) },
+  ])('is logged with the listener classes that it may make (%#)', async (provider) => {
+    await h.boot([{ provide: 'tenant', ...provider }]);
 
     expect(warnings()).toEqual([expect.stringMatching(/\bHidden\b.*\btenant\b/)]);
   });

@@ -13,7 +13,7 @@ import { isDeclarable, isUnfinished } from '../topology/declarable.js';
 import type { Component, Method } from './internals.js';
 import { recorded } from './metadata.js';
 import { methodEndpoint } from './method-endpoint.js';
-import { checkScopedFactories } from './scoped-factories.js';
+import { checkHiddenListeners } from './hidden-listeners.js';
 
 interface Found {
   listener: LayeredListener;
@@ -47,7 +47,7 @@ export class Explorer {
       if (values.length > 0) this.brokers.get(undefined, origin).topology.add(values, origin);
       else await this.exploreClass(component);
     }
-    checkScopedFactories(components);
+    checkHiddenListeners(components);
     // Only now is it known how each queue is defined, wherever that was said.
     for (const { listener, endpoint, broker } of this.found) containers.add(listener, endpoint, broker);
   }

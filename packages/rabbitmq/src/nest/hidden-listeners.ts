@@ -6,14 +6,12 @@ import type { Component } from './internals.js';
 import { listenerClasses } from './metadata.js';
 
 /**
- * A scoped factory is not called before a request, so only its token can tell that it makes a listener.
- * Where a listener class has no provider and such a factory could be making it, this says so.
+ * Tells of listener classes that have no provider, if one of the app's providers could be hiding them.
+ * Otherwise they are taken to belong to another app in the same code base.
  */
-export function checkScopedFactories(components: readonly Component[]): void {
-  const factories = components.filter(
-    ({ factory, scoped, token }) => factory && scoped && token !== REQUEST && token !== INQUIRER,
-  );
-  if (factories.length === 0) return;
+export function checkHiddenListeners(components: readonly Component[]): void {
+  const suspects = components.filter(mayHideListener);
+  if (suspects.length === 0) return;
   const isProvided = (listener: Type): boolean =>
     components.some(
       ({ token, type }) => token === listener || type === listener || type?.prototype instanceof listener,
@@ -22,7 +20,7 @@ export function checkScopedFactories(components: readonly Component[]): void {
   // Two classes may share a name.
   const provided = new Set(components.map(({ type }) => type?.name));
 
-  for (const { name, factory } of factories) {
+  for (const { name, factory } of suspects.filter(({ scoped }) => scoped)) {
     // Without comments and strings, a factory's source names a class only to use it.
     const code = String(factory).replace(/\/\/.*|\/\*[^]*?\*\/|(["'`]).*?\1/g, '');
     const named = code.match(/[\w$]+/g)?.find((word) => missing.has(word) && !provided.has(word));
@@ -35,6 +33,13 @@ export function checkScopedFactories(components: readonly Component[]): void {
   new Log().write(
     'warn',
     `These listener classes do not run, as no provider is known to make them: ${[...missing].join(', ')}. ` +
-      `If a scoped factory does (${factories.map(({ name }) => name).join(', ')}), make the class its token.`,
+      `If ${suspects.map(({ name }) => name).join(' or ')} does, give each class a provider with the class as its token.`,
   );
+}
+
+/** A scoped factory is not called before a request. A promise or a list is not itself a listener. */
+function mayHideListener({ factory, scoped, token, type, instance }: Component): boolean {
+  if (scoped) return !!factory && token !== REQUEST && token !== INQUIRER;
+  const items: unknown[] = Array.isArray(instance) ? instance.flat() : [];
+  return type === Promise || items.some((it) => listenerClasses.has(it?.constructor as Type));
 }
