@@ -13,6 +13,7 @@ const LAYERS = [
   'admin',
   'publishing',
   'delivery',
+  'gate',
   'retry',
   'idempotency',
   'options',
@@ -33,8 +34,8 @@ const CONFINED = [
   [/^@nestjs\//, /^(nest\/|support\/log)/],
 ];
 
-/** The core's files that add-ons may import by path. `exports` in package.json keeps users out of them. */
-const SHARED = ['internal.js', 'nest/injectables.js'];
+/** The core's one file that add-ons may import by path. `exports` in package.json keeps users out of it. */
+const SHARED = 'internal.js';
 
 function faultOf(file, specifier) {
   const [, owner, , ...path] = file.split(sep);
@@ -47,7 +48,7 @@ function faultOf(file, specifier) {
   const [folder] = target;
   if (targetOwner !== owner) {
     const shared =
-      targetOwner === 'management' || (targetOwner === 'rabbitmq' && SHARED.includes(target.join('/')));
+      targetOwner === 'management' || (targetOwner === 'rabbitmq' && target.join('/') === SHARED);
     return shared && !inCore ? undefined : "use another package's public API, or the core's internal.ts";
   }
   if (inCore && !LAYERS.includes(path[0])) return `${path[0]} is not in the list of layers`;

@@ -277,16 +277,13 @@ describe('batches and compression', () => {
   it.each([
     ['a body', gzipSync('{}'), {}],
     ['a batch', gzipSync(batchOf(...members)), BATCH],
-  ])(
-    'parks %s that is compressed and names the remedy, if nothing inflates it',
-    async (_what, body, headers) => {
-      await h.boot([listener({ queues }, () => {})]);
+  ])('parks %s that Spring has zipped, and names the remedy', async (_what, body, headers) => {
+    await h.boot([listener({ queues }, () => {})]);
 
-      await h.publish('', 'orders', body, compressed('gzip, UTF-8', headers));
+    await h.publish('', 'orders', body, compressed('zip, UTF-8', headers));
 
-      expect(await parkedReason()).toMatch(/GUnzipPostProcessor/);
-    },
-  );
+    expect(await parkedReason()).toMatch(/compressed \(zip, UTF-8\).*post-processor/);
+  });
 
   it('inflates a batch, and retries one member of it alone', async () => {
     const inbox = new Inbox();

@@ -20,7 +20,7 @@ export function replayedCopy(message: AddressedMessage, queue: string): Message 
 }
 
 const HISTORY =
-  /^(x-death|x-(first|last)-death-.*|x-warren-queue|x-original-.*|x-exception-message|retry-count)$/;
+  /^(x-death|x-(first|last)-death-.*|x-warren-(queue|parked-.*)|x-original-.*|x-exception-.*|retry-count)$/;
 
 /** The copy that takes a message's place in its own queue: its history whole, its deliveries back at none. */
 export function renewedCopy(message: AddressedMessage, queue: string): Message {

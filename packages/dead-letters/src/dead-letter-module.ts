@@ -5,7 +5,7 @@ import {
   type RabbitAdmin,
   type RabbitTemplate,
 } from 'nestjs-warren';
-import { offerInjectables } from '../../rabbitmq/src/nest/injectables.js';
+import { offerInjectables } from '../../rabbitmq/src/internal.js';
 import { DeadLetterService } from './dead-letter-service.js';
 
 /** The injection token of a connection's `DeadLetterService`. */

@@ -1,6 +1,6 @@
 // The module and its decorators
 export { RabbitModule, type RabbitModuleAsyncOptions } from './nest/rabbit-module.js';
-export type { RabbitModuleOptions, TemplateOptions } from './options/module-options.js';
+export type { EnhancerKind, RabbitModuleOptions, TemplateOptions } from './options/module-options.js';
 export type { Credentials, CredentialsSource } from './connection/settings.js';
 export {
   Declare,
@@ -61,6 +61,8 @@ export type { PayloadTarget } from './message/payload-binding.js';
 // Listening
 export type { ManualAckContext, MessageContext } from './delivery/context.js';
 export type { KeyFunction } from './delivery/key.js';
+export type { RateLimit } from './gate/rate-limiter.js';
+export type { Advice, AdviceFunction, AdviceSource } from './retry/advice.js';
 export type { HandlerOptions } from './listener/dispatch.js';
 export { RabbitListenerRegistry } from './listener/registry.js';
 export type {
@@ -71,6 +73,8 @@ export type {
 } from './options/listener-options.js';
 
 // Retry
+export type { CircuitBreakerOptions } from './gate/circuit-breaker.js';
+export { RetryAfterError } from './retry/retry-after.js';
 export { RetryInterceptorBuilder } from './retry/builder.js';
 export type { RetryPolicy } from './retry/policy.js';
 export {
@@ -98,6 +102,7 @@ export {
   RabbitEvents,
   type FailureEvent,
   type ListenerStatus,
+  type MessageEvent,
   type RabbitEventMap,
 } from './monitoring/events.js';
 

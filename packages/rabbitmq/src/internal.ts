@@ -1,3 +1,4 @@
 // What this package's add-ons share with the core, and users cannot import. Add-ons import it by its relative path.
 export { payloadOf } from './message/converter.js';
+export { offerInjectables } from './nest/injectables.js';
 export { ignore } from './support/maybe-promise.js';

@@ -17,7 +17,7 @@ async function failing(options: ListenerOptions = {}) {
   app.events.on('parked', parked.push);
   const retry = quickRetry('stateful', 2).build();
   await app.registry.register(
-    { id: 'work', queues: new Queue('work'), retry, ...options },
+    { id: 'work', queues: new Queue('work'), retry, circuitBreaker: false, ...options },
     (payload, context) => {
       calls.push({ payload, context });
       throw new Error('no');

@@ -143,7 +143,7 @@ it('runs different keys at the same time', async () => {
   expect(await started.take(10)).toHaveLength(10);
 });
 
-it.each([[{}], [null], [{ account: {} }], [{ account: 2 ** 60 }]])(
+it.each([[{}], [null], [{ account: {} }], [{ account: 1.5 }]])(
   'parks %j, which has no usable key',
   async (payload) => {
     const { template, registry } = await h.boot();

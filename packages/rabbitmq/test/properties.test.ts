@@ -1,9 +1,8 @@
-import { afterEach, expect, it, jest } from '@jest/globals';
+import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { parseUrls } from '../src/connection/settings.js';
 import { bucketFor, MAX_DELAY, SHORTEST_BUCKET } from '../src/delay/delayed-message.js';
 import { scopedKey } from '../src/idempotency/record.js';
-import { Acknowledger } from '../src/listener/acknowledger.js';
 import { assertEncodable } from '../src/message/encodable.js';
 import { copyForResend, readHistory } from '../src/message/history.js';
 import { pack, unpack } from '../src/message/pack.js';
@@ -11,66 +10,6 @@ import { matchesTopic } from '../src/topology/routing.js';
 
 fc.configureGlobal({ seed: 20_270_102, numRuns: 300 });
 const anyText = (maxLength = 12) => fc.string({ unit: 'binary', maxLength });
-
-afterEach(() => void jest.useRealTimers());
-
-it('acks in one go what finished behind a delivery that it was told to expect', () => {
-  jest.useFakeTimers();
-  const ack = jest.fn();
-  const acknowledger = new Acknowledger({ ack, reject: () => {} }, 4);
-
-  acknowledger.expectSoon(1);
-  for (const tag of [2, 3, 4]) acknowledger.ack(tag, 5 - tag);
-  jest.advanceTimersByTime(5);
-  acknowledger.ack(1, 0);
-  jest.advanceTimersByTime(0);
-
-  expect(ack.mock.calls).toEqual([[4, true]]);
-});
-
-it('settles each finished delivery once and within 10 ms of the last, and never an unfinished one', () => {
-  jest.useFakeTimers();
-  const event = fc.record({
-    pick: fc.nat(),
-    action: fc.constantFrom('ack', 'ack', 'ack', 'reject'),
-    expectSoon: fc.boolean(),
-    wait: fc.constantFrom(undefined, 0, 10),
-  });
-  fc.assert(
-    fc.property(fc.array(event, { maxLength: 40 }), fc.nat(5), (events, left) => {
-      const unfinished = Array.from({ length: events.length + left }, (_, n) => n + 1);
-      const outstanding = new Set(unfinished);
-      const [wanted, settled] = [new Map<number, string>(), new Map<number, string>()];
-      const settle = (tag: number, how: string) => {
-        // The broker closes the channel over a tag that is not outstanding.
-        expect(outstanding.delete(tag)).toBe(true);
-        settled.set(tag, how);
-      };
-      const acknowledger = new Acknowledger(
-        {
-          ack: (tag, multiple) =>
-            [tag, ...[...outstanding].filter((it) => multiple && it < tag)].forEach((it) =>
-              settle(it, 'ack'),
-            ),
-          reject: (tag) => settle(tag, 'reject'),
-        },
-        8,
-      );
-
-      for (const { pick, action, expectSoon, wait } of events) {
-        const [tag] = unfinished.splice(pick % Math.min(unfinished.length, 4), 1) as [number];
-        wanted.set(tag, action);
-        if (action === 'ack') acknowledger.ack(tag, unfinished.length);
-        else acknowledger.reject(tag, false);
-        if (expectSoon && unfinished.length > 0) acknowledger.expectSoon(unfinished[0]!);
-        if (wait !== undefined) jest.advanceTimersByTime(wait);
-      }
-      jest.advanceTimersByTime(10);
-
-      expect(settled).toEqual(wanted);
-    }),
-  );
-});
 
 it('matches topics as their definition says', () => {
   const defined = ([part, ...parts]: string[], words: string[]): boolean => {

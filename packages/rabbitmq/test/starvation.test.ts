@@ -6,7 +6,7 @@ import { Inbox } from './support/inbox.js';
 
 const h = useHarness();
 
-it('renews a consumer whose acks the broker has lost, and leaves a quiet one and a standby alone', async () => {
+it('renews a consumer whose acks the broker has lost, and leaves alone those for which no message waits', async () => {
   const calls = new Inbox<string>();
   const changes: unknown[] = [];
   const note = (payload: unknown, { queue, redelivered }: MessageContext) =>
@@ -26,12 +26,12 @@ it('renews a consumer whose acks the broker has lost, and leaves a quiet one and
 
   for (const queue of ['quiet', 'single', 'shared']) await template.convertAndSendAll('', queue, [1, 2]);
 
-  await Promise.all(['single 2', 'shared 1 again'].map((call) => calls.first((it) => it === call)));
+  await calls.first((it) => it === 'single 2');
   expect(calls.items.filter((it) => it.startsWith('single'))).toEqual([
     'single 1',
     'single 1 again',
     'single 2',
   ]);
-  expect(consume.mock.calls.slice(5).map(([queue]) => queue)).not.toContain('quiet');
+  expect(consume.mock.calls.slice(5).map(([queue]) => queue)).toEqual(['single']);
   expect(changes).toEqual([]);
 }, 90_000);

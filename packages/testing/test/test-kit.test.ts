@@ -192,7 +192,11 @@ describe('work that does not end', () => {
 
   it('does not take a long backlog for endless work', async () => {
     const bindings = { queue: new Queue('work', { singleActiveConsumer: true }), exchange: orders, key: '#' };
-    const { kit, template } = await listening(decline, { bindings }, { maxSteps: 10 });
+    const { kit, template } = await listening(
+      decline,
+      { bindings, retry: RetryInterceptorBuilder.stateless().build(), circuitBreaker: false },
+      { maxSteps: 10 },
+    );
     await template.convertAndSendAll('orders', 'k', Array(200).fill(1));
     await kit.idle();
     expect(kit.parked()).toHaveLength(200);

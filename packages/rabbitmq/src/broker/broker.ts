@@ -9,7 +9,6 @@ import type { Instrumentation } from '../monitoring/instrumentation.js';
 import { Outbox } from '../publishing/outbox.js';
 import type { ChannelUser, Outlet } from '../publishing/outlet.js';
 import { Publisher } from '../publishing/publisher.js';
-import type { SuspectLock } from '../retry/suspect-lock.js';
 import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
 import { invalidOptions, RabbitError } from '../support/errors.js';
@@ -24,7 +23,6 @@ import type { BrokerOptions } from '../options/module-options.js';
 export interface AppServices {
   driver: RabbitDriver;
   events: RabbitEvents;
-  suspects: SuspectLock;
 }
 
 /** One `RabbitModule`'s link to its cluster: two connections, the topology on them, and the publishers. */
@@ -33,7 +31,6 @@ export class Broker implements Outlet {
   readonly topology = new Topology();
   readonly log = new Log();
   readonly events: RabbitEvents;
-  readonly suspects: SuspectLock;
   readonly clock: Clock;
   readonly management?: ManagementAccess;
   /** Apart, because an alarm blocks a connection that publishes, acks and all. */
@@ -54,7 +51,7 @@ export class Broker implements Outlet {
 
   constructor(
     readonly options: BrokerOptions,
-    { driver, events, suspects }: AppServices,
+    { driver, events }: AppServices,
   ) {
     const { name, credentials, tls, heartbeatSeconds, management } = options;
     const addresses = parseUrls(options.urls);
@@ -70,7 +67,6 @@ export class Broker implements Outlet {
         (status, before) => this.connectionChanged(status, before),
       );
     this.events = events;
-    this.suspects = suspects;
     this.clock = driver.clock;
     const access = management
       ? managementAccess(management, addresses[0] as BrokerAddress, options)

@@ -16,6 +16,8 @@ const LISTENER = {
   // The last, short wait of a message holds its slot.
   concurrency: 1000,
   afterReceivePostProcessors: [],
+  // One full queue must not hold up the messages for all others.
+  circuitBreaker: false,
   retry: RetryInterceptorBuilder.stateful().maxAttempts(20).backOffOptions(1000, 4, 60_000).build(),
 };
 const HOUR = 3_600_000;
@@ -77,7 +79,7 @@ export class DelayMover {
         );
         return DONE;
       }
-      await clock.sleep(remaining, source.stopping);
+      await clock.sleep(remaining, source.closing);
       if (!source.accepting) return RETURNED;
     }
     const { exchange, routingKey, properties, mandatory } = envelope;

@@ -14,6 +14,8 @@ export interface MessageContext<Transaction = unknown> {
   readonly redelivered: boolean;
   /** Aborts when the work has become pointless: the channel is lost, or a timeout has passed. To stop early, throw. */
   readonly signal: AbortSignal;
+  /** Aborts when the listener is told to stop. A handler that throws its `reason` hands the message back with no attempt used. */
+  readonly stopping: AbortSignal;
   /** On a dead letter: the queue that it failed in, and the error or the broker's reason. */
   readonly deadLetter?: { queue: string; reason?: string };
   /** The key of an `idempotent` listener, to pass on to other systems. */

@@ -1,55 +1,69 @@
 import { payloadOf, type MessageConverter, type PayloadClass } from '../message/converter.js';
 import { readHistory, type MessageHistory } from '../message/history.js';
 import type { Message, ReceivedMessage } from '../message/message.js';
-import type { ManualAckContext, MessageContext } from './context.js';
+import type { MessageContext } from './context.js';
+import type { Attempt } from './step.js';
 
 /** The consumer that a delivery came through. */
 export interface DeliverySource {
   readonly queue: string;
   readonly converter: MessageConverter;
-  /** False once no new work may start. */
+  /** False once the listener stops or the channel is lost. */
   readonly accepting: boolean;
   /** Aborts when `accepting` turns false. */
+  readonly closing: AbortSignal;
+  /** Aborts when the listener is told to stop. */
   readonly stopping: AbortSignal;
   /** Aborts when deliveries can no longer be settled. */
   readonly lost: AbortSignal;
+  /** Whether they were lost to the broker's consumer timeout. */
+  readonly timedOut: boolean;
+  /** Resolves when the handlers that outlive the channel have had their time. Nothing waits for them after that. */
+  readonly writtenOff: Promise<void>;
   /** Says that a delivery needs only a confirm to be done. */
   expectSoon?(delivery: Delivery): void;
   /** Keeps a shutdown waiting for work that goes on after its delivery is settled. It must not reject. */
-  outlast(work: Promise<unknown>): void;
+  finishBeforeClose(work: Promise<unknown>): void;
+}
+
+/** A much-delivered message, which may be what kills the process. */
+export interface Suspicion {
+  readonly fingerprint: string;
+  /** The crashes during its calls, as of its arrival. */
+  readonly crashes: number;
+}
+
+/** What is known of a delivery besides its message. */
+export interface Findings {
+  /** The message after the listener's post-processors. */
+  readonly content?: Message;
+  /** The pack that it is a member of, and its place there. */
+  readonly member?: { pack: Delivery; index: number };
+  /** Why the handler cannot be given this message. It then fails for good. */
+  readonly fault?: { error: unknown };
+  readonly suspicion?: Suspicion;
 }
 
 const NO_HEADERS = Object.freeze({});
+const NOTHING: Findings = Object.freeze({});
+/** A larger payload is decoded twice, so that deliveries that wait hold little more than their bytes. */
+const LARGEST_KEPT_BODY = 16_384;
 
-/** One message on its way through a listener's pipeline. */
+/** One message on its way through a listener's pipeline. A step that finds something out passes on another. */
 export class Delivery {
   readonly history: MessageHistory;
-  /** Kept only for a message that expires. */
-  readonly receivedAt: number;
-  /** The message after the listener's post-processors. */
-  content: Message;
-  attempt: number;
-  signal: AbortSignal;
-  idempotencyKey?: string = undefined;
-  transaction: unknown = undefined;
-  /** Set when a step finds that the handler cannot be given this message. It then fails for good. */
-  unreadable?: unknown = undefined;
-  /** The pack that it is a member of. `begun` lets the members finish while the listener stops. */
-  pack?: { begun: boolean; message: Message } = undefined;
-  /** The deliveries of a batch and their payloads, on the delivery that stands for them. */
-  batch?: { members: Delivery[]; payloads: unknown[] } = undefined;
-  manualAck?: Pick<ManualAckContext, 'ack' | 'nack' | 'reject'> = undefined;
+  readonly content: Message;
   private peeked?: { payload: unknown } = undefined;
 
   constructor(
     readonly source: DeliverySource,
     readonly message: ReceivedMessage,
+    readonly findings = NOTHING,
+    /** Kept only for a message that expires. */
+    readonly receivedAt = message.properties.expiration === undefined ? 0 : Date.now(),
   ) {
     this.history = readHistory(message, source.queue);
-    this.receivedAt = message.properties.expiration === undefined ? 0 : Date.now();
-    this.content = message;
-    this.attempt = this.history.failures + 1;
-    this.signal = source.lost;
+    this.content = findings.content ?? message;
   }
 
   /** Whether a caller waits for the answer. Nobody waits for a dead letter's. */
@@ -57,21 +71,36 @@ export class Delivery {
     return !!this.message.properties.replyTo && this.history.failedIn === undefined;
   }
 
-  /** The payload for a key function. The handler's first attempt reuses it. */
+  with(findings: Findings): Delivery {
+    return new Delivery(this.source, this.message, { ...this.findings, ...findings }, this.receivedAt);
+  }
+
+  /** The attempt that its headers say is next. */
+  firstAttempt(): Attempt {
+    return { number: this.history.failures + 1, signal: this.source.lost };
+  }
+
+  assertReadable(): void {
+    if (this.findings.fault) throw this.findings.fault.error;
+  }
+
+  /** The payload for a key function. The handler's first attempt may reuse it. */
   peek(): unknown {
-    this.peeked ??= { payload: this.decode() };
-    return this.peeked.payload;
+    const peeked = this.peeked ?? { payload: this.decode() };
+    const { body, properties } = this.content;
+    if (body.length <= LARGEST_KEPT_BODY && !properties.contentEncoding) this.peeked = peeked;
+    return peeked.payload;
   }
 
   /** Decodes afresh for each attempt, so that a handler's changes do not reach the next. */
   decode(type?: PayloadClass): unknown {
-    if (this.unreadable) throw this.unreadable;
+    this.assertReadable();
     const { peeked } = this;
     this.peeked = undefined;
     return peeked && !type ? peeked.payload : payloadOf(this.content, this.source.converter, type);
   }
 
-  context(): MessageContext {
+  context({ number, signal, idempotencyKey, transaction, manualAck }: Attempt): MessageContext {
     const { properties } = this.content;
     const { exchange, routingKey, failedIn, error } = this.history;
     const context: MessageContext = {
@@ -80,13 +109,14 @@ export class Delivery {
       queue: this.source.queue,
       properties,
       headers: properties.headers ?? NO_HEADERS,
-      attempt: this.attempt,
+      attempt: number,
       redelivered: this.message.redelivered,
-      signal: this.signal,
+      signal,
+      stopping: this.source.stopping,
       deadLetter: failedIn === undefined ? undefined : { queue: failedIn, reason: error },
-      idempotencyKey: this.idempotencyKey,
-      transaction: this.transaction,
+      idempotencyKey,
+      transaction,
     };
-    return this.manualAck ? Object.assign(context, this.manualAck) : context;
+    return manualAck ? Object.assign(context, manualAck) : context;
   }
 }

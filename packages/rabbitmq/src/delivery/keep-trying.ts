@@ -1,20 +1,32 @@
 import { backoff, systemClock } from '../support/time.js';
 import type { Delivery } from './delivery.js';
-import type { Reporter } from './reporter.js';
+import type { ListenerState } from './listener-state.js';
 import { RETURNED, type Outcome } from './step.js';
 
-/** Holds a delivery and repeats `attempt`, paced, until it has an outcome or the listener stops. */
+/** What stands in a delivery's way for now. */
+export interface Obstacle {
+  kind: 'obstacle';
+  /** Given if a person should know. The listener is impaired for as long as it lasts. */
+  reason?: string;
+}
+
+export const obstacle = (reason?: string): Obstacle => ({ kind: 'obstacle', reason });
+
+/** Holds a delivery and repeats `work`, paced, until it has an outcome or the listener stops. */
 export async function keepTrying(
   delivery: Delivery,
-  reporter: Reporter,
-  attempt: () => Promise<Outcome | undefined>,
+  state: ListenerState,
+  work: () => Promise<Outcome | Obstacle>,
+  first = work(),
 ): Promise<Outcome> {
-  let outcome = await attempt();
+  let result = await first;
   // Most obstacles pass within milliseconds, so the first waits are short.
-  for (let failures = -2; !outcome; failures++) {
-    await systemClock.sleep(backoff(failures), delivery.source.stopping);
-    outcome = delivery.source.accepting ? await attempt() : RETURNED;
+  for (let failures = -2; result.kind === 'obstacle'; failures++) {
+    if (result.reason) state.raise(delivery, { state: 'impaired', reason: result.reason });
+    else state.clear(delivery);
+    await systemClock.sleep(backoff(failures), delivery.source.closing);
+    result = delivery.source.accepting ? await work() : RETURNED;
   }
-  reporter.movedOn(delivery);
-  return outcome;
+  state.clear(delivery);
+  return result;
 }

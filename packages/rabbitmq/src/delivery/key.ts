@@ -9,11 +9,16 @@ export type KeyFunction = {
 }['key'];
 
 /** Throws, with the reason, if the message has no usable key. */
-export function readKey(delivery: Delivery, keyOf: KeyFunction, option: string): string {
+export function readKey(
+  delivery: Delivery,
+  keyOf: KeyFunction,
+  option: string,
+  attempt = delivery.firstAttempt(),
+): string {
   const payload = delivery.peek();
   let key: unknown;
   try {
-    key = keyOf(payload, delivery.context());
+    key = keyOf(payload, delivery.context(attempt));
   } catch (error) {
     throw invalidMessage(`The key function of "${option}" threw: ${messageOf(error)}`, error);
   }

@@ -1,80 +1,88 @@
-import type { FailureEvent, ListenerStatus, RabbitEvents } from '../monitoring/events.js';
+import type { FailureEvent, ListenerStatus, MessageEvent, RabbitEvents } from '../monitoring/events.js';
 import { messageOf } from '../support/errors.js';
-import { Log } from '../support/log.js';
+import { Log, type LogLevel } from '../support/log.js';
+import { traceOf } from '../support/trace.js';
 import type { Delivery } from './delivery.js';
+import type { ListenerName } from './listener-state.js';
 
-/** Tells the log, the events and health what happens to one listener. */
+/** A failed attempt at a delivery. */
+export interface Failure {
+  delivery: Delivery;
+  attempt: number;
+  error: unknown;
+}
+
+const LEVELS: Partial<Record<ListenerStatus['state'], LogLevel>> = {
+  impaired: 'error',
+  paused: 'warn',
+  blocked: 'warn',
+};
+
+export const idOf = ({ content }: Delivery): string => content.properties.messageId ?? 'without an id';
+
+/** Tells the log and the events what happens to one listener. */
 export class Reporter {
-  private readonly log = new Log();
-  /** Apart from `log`, so that a flood of failing messages cannot hide an outage. */
-  private readonly stateLog = new Log();
-  private readonly holdUps = new Map<Delivery, string>();
-  private state: ListenerStatus['state'] = 'stopped';
-  private reason?: string;
+  // Apart, so that a flood of retries cannot hide a parked message, nor either of them an outage.
+  private readonly logs = { state: new Log(), warn: new Log(), error: new Log(), debug: new Log() };
 
   constructor(
-    readonly listener: Pick<ListenerStatus, 'id' | 'queue' | 'connection'>,
+    readonly listener: ListenerName,
     private readonly events: RabbitEvents,
   ) {}
 
-  get status(): ListenerStatus {
-    const [holdUp] = this.holdUps.values();
-    return this.state === 'consuming' && holdUp
-      ? { ...this.listener, state: 'impaired', reason: holdUp }
-      : { ...this.listener, state: this.state, reason: this.reason };
+  say(level: LogLevel, text: string): void {
+    this.logs.state.write(level, `${this.listener.id} ${text}`);
   }
 
-  become(state: ListenerStatus['state'], reason?: string): void {
-    const changed = state !== this.state || reason !== this.reason;
-    this.state = state;
-    this.reason = reason;
-    if (changed) this.events.emit('listener', this.status);
+  changed(status: ListenerStatus, before: ListenerStatus): void {
+    const { state, reason } = status;
+    const level = LEVELS[state];
+    if (level && state !== before.state)
+      this.say(level, `is ${state === 'impaired' ? 'held up' : state}: ${reason}`);
+    else if (state === 'consuming' && LEVELS[before.state]) this.say('log', `is no longer ${before.state}.`);
+    this.events.emit('listener', status);
   }
 
-  say(level: 'log' | 'warn' | 'error', text: string): void {
-    this.stateLog.write(level, `${this.listener.id} ${text}`);
+  retrying(failure: Failure, delay: number): void {
+    this.events.emit('retry', { ...this.failureEvent(failure), delay });
+    this.failed(failure, `retrying in ${delay} ms`);
   }
 
-  /** Marks a delivery that can be neither handled nor put away for now. Health is down while there is one. */
-  heldUp(delivery: Delivery, reason: string): void {
-    const first = this.holdUps.size === 0;
-    this.holdUps.set(delivery, reason);
-    if (!first) return;
-    this.say('error', `is held up: ${reason}`);
-    this.events.emit('listener', this.status);
+  parked(failure: Failure, fate: string): void {
+    this.events.emit('parked', this.failureEvent(failure));
+    this.failed(failure, fate, 'error');
   }
 
-  movedOn(delivery: Delivery): void {
-    if (this.holdUps.delete(delivery) && this.holdUps.size === 0) this.events.emit('listener', this.status);
-  }
-
-  retrying(delivery: Delivery, error: unknown, delay: number): void {
-    this.events.emit('retry', { ...this.failure(delivery, error), delay });
-    this.logFailure('warn', delivery, error, `retrying in ${delay} ms`);
-  }
-
-  parked(delivery: Delivery, error: unknown, fate: string): void {
-    this.events.emit('parked', this.failure(delivery, error));
-    this.logFailure('error', delivery, error, fate);
-  }
-
-  note({ message }: Delivery, text: string): void {
-    this.log.write(
-      'warn',
-      `${this.listener.id}: message ${message.properties.messageId ?? 'without an id'} ${text}`,
-    );
-  }
-
-  logFailure(level: 'warn' | 'error', { message, attempt }: Delivery, error: unknown, fate: string): void {
-    const id = message.properties.messageId ?? 'without an id';
-    this.log.write(
+  /** An error has its stack. */
+  failed({ delivery, attempt, error }: Failure, fate: string, level: 'warn' | 'error' = 'warn'): void {
+    this.logs[level].write(
       level,
-      `${this.listener.id} failed attempt ${attempt} at message ${id}, ${fate}: ${messageOf(error)}`,
+      `${this.listener.id} failed attempt ${attempt} at message ${idOf(delivery)}, ${fate}: ${messageOf(error)}`,
+      level === 'error' ? (): string | undefined => traceOf(error) : undefined,
     );
   }
 
-  private failure({ message, attempt }: Delivery, error: unknown): FailureEvent {
+  duplicate(delivery: Delivery): void {
+    this.events.emit('duplicate', this.messageEvent(delivery));
+    this.note(delivery, 'is a duplicate, and was skipped.', 'debug');
+  }
+
+  note(delivery: Delivery, text: string, level: 'warn' | 'debug' = 'warn'): void {
+    this.logs[level].write(level, `${this.listener.id}: message ${idOf(delivery)} ${text}`);
+  }
+
+  private messageEvent({ content: { properties } }: Delivery): MessageEvent {
     const { id: listenerId, queue, connection } = this.listener;
-    return { listenerId, queue, connection, messageId: message.properties.messageId, attempt, error };
+    return {
+      listenerId,
+      queue,
+      connection,
+      messageId: properties.messageId,
+      headers: properties.headers ?? {},
+    };
+  }
+
+  private failureEvent({ delivery, attempt, error }: Failure): FailureEvent {
+    return { ...this.messageEvent(delivery), attempt, error };
   }
 }

@@ -1,5 +1,6 @@
 import type { Message } from '../message/message.js';
 import type { MaybePromise } from '../support/maybe-promise.js';
+import type { ManualAckContext } from './context.js';
 import type { Delivery } from './delivery.js';
 
 export interface Done {
@@ -20,10 +21,44 @@ export interface Failed {
 /** `done` is acked, `returned` goes back to its queue, and `rejected` is left to the broker's dead-lettering. */
 export type Outcome = Done | Failed | { kind: 'returned' } | { kind: 'rejected' };
 
-/** Never throws and never rejects: a failure is an outcome. */
-export type Handle = (delivery: Delivery) => MaybePromise<Outcome>;
+/** The gate's leave for one call of the handler: a slot, and a share of the rate limit. */
+export interface Permit {
+  /** How many deliveries share it, as one batch. */
+  readonly size: number;
+  /** Whether the handler has been called. */
+  readonly used: boolean;
+  /** Asked just before the call, since a delivery may have waited again after the gate. False if it must go back. */
+  use(): boolean;
+  /** Frees the slot when `call` ends, and not when the attempt does. */
+  holdFor(call: Promise<unknown>): void;
+  /** Says that an attempt has ended. */
+  leave(): void;
+}
 
-export type Step = (next: Handle) => Handle;
+/** What one attempt at a delivery is given. A step that adds to it passes on a copy. */
+export interface Attempt {
+  readonly number: number;
+  readonly signal: AbortSignal;
+  readonly permit?: Permit;
+  readonly idempotencyKey?: string;
+  readonly transaction?: unknown;
+  readonly manualAck?: Pick<ManualAckContext, 'ack' | 'nack' | 'reject'>;
+  /** The members of a batch. The delivery is then the first of them. */
+  readonly batch?: readonly { delivery: Delivery; attempt: Attempt; payload: unknown }[];
+}
+
+/** Takes a delivery to its end. Never throws and never rejects: a failure is an outcome. */
+export type Receive = (delivery: Delivery) => MaybePromise<Outcome>;
+
+/** Makes one attempt. Never throws and never rejects. */
+export type Handle = (delivery: Delivery, attempt: Attempt) => MaybePromise<Outcome>;
+
+export type Step<Next = Handle> = (next: Next) => Next;
+
+/** Wraps `last` in the steps, the first outermost. */
+export function chain<Next>(steps: (Step<Next> | false | undefined)[], last: Next): Next {
+  return steps.reduceRight((next, step) => (step ? step(next) : next), last);
+}
 
 export const DONE: Outcome = { kind: 'done' };
 export const RETURNED: Outcome = { kind: 'returned' };

@@ -16,7 +16,8 @@ export interface LinkStatus {
 
 /** What `RabbitHealth` finds. */
 export interface HealthReport {
-  status: 'up' | 'down';
+  /** `degraded`: something needs a person, but the process should keep its HTTP traffic. */
+  status: 'up' | 'degraded' | 'down';
   /** One line for each thing that is wrong. */
   problems: string[];
   connections: ConnectionStatus[];
@@ -25,6 +26,7 @@ export interface HealthReport {
 }
 
 const HEALTHY_LISTENER = new Set(['consuming', 'standing-by', 'stopped']);
+const DEGRADED_LISTENER = new Set(['paused', 'blocked']);
 
 /** Says whether the app can send and is consuming all that it should. */
 export class RabbitHealth {
@@ -41,7 +43,7 @@ export class RabbitHealth {
     const links = (await Promise.all(brokers.map(inspectLinks))).flat();
     const stores = await Promise.all(brokers.map(inspectStore));
     const connections = brokers.flatMap(({ publishing, consuming }) => [publishing.status, consuming.status]);
-    const listeners = this.containers.all().map(({ reporter }) => reporter.status);
+    const listeners = this.containers.all().map(({ state }) => state.status);
     const line = (subject: string, { state, reason }: { state: string; reason?: string }): string =>
       `${subject} is ${state}${reason ? `: ${reason}` : ''}`;
     const problems = [
@@ -63,7 +65,9 @@ export class RabbitHealth {
       ...stores.filter((problem) => problem !== undefined),
       ...links.filter(({ state }) => state === 'down').map((it) => line(`The ${it.type} "${it.name}"`, it)),
     ];
-    return { status: problems.length > 0 ? 'down' : 'up', problems, connections, listeners, links };
+    const tolerable = listeners.filter(({ state }) => DEGRADED_LISTENER.has(state)).length;
+    const status = problems.length > tolerable ? 'down' : tolerable > 0 ? 'degraded' : 'up';
+    return { status, problems, connections, listeners, links };
   }
 
   /** The report as a `@nestjs/terminus` indicator: `health.check([() => rabbitHealth.check()])`. */

@@ -1,4 +1,7 @@
+import { setImmediate } from 'node:timers';
 import type { DriverChannel } from '../connection/driver.js';
+import { Alarm } from '../support/alarm.js';
+import type { Clock } from '../support/time.js';
 
 const LONGEST_WAIT = 10;
 
@@ -10,13 +13,16 @@ export class Acknowledger {
   private readonly settledAhead = new Set<number>();
   private readonly nearlyFinished = new Set<number>();
   private finished: number[] = [];
-  private timer?: NodeJS.Timeout;
+  private readonly alarm: Alarm;
   private urgent = false;
 
   constructor(
     private readonly channel: Pick<DriverChannel, 'ack' | 'reject'>,
     private readonly prefetch: number,
-  ) {}
+    clock: Clock,
+  ) {
+    this.alarm = new Alarm(clock, () => this.flush());
+  }
 
   /** Each ack is a disk write to a quorum queue, so acks gather for a moment unless the broker is short of room. */
   ack(tag: number, unfinished: number): void {
@@ -25,7 +31,7 @@ export class Acknowledger {
     if (this.urgent) return;
     this.urgent = 2 * held >= this.prefetch;
     if (this.urgent) setImmediate(() => this.makeRoom());
-    else this.timer ??= setTimeout(() => this.flush(), LONGEST_WAIT);
+    else if (!this.alarm.isSet) this.alarm.set(LONGEST_WAIT);
   }
 
   reject(tag: number, requeue: boolean): void {
@@ -46,8 +52,7 @@ export class Acknowledger {
     }
     this.finished = [];
     this.nearlyFinished.clear();
-    clearTimeout(this.timer);
-    this.timer = undefined;
+    this.alarm.set(Infinity);
   }
 
   private makeRoom(): void {
@@ -55,8 +60,7 @@ export class Acknowledger {
     const { floor } = this;
     this.ackUpToGap();
     if (!this.nearlyFinished.has(this.floor + 1)) return this.flush();
-    this.timer ??= setTimeout(() => this.flush(), LONGEST_WAIT);
-    if (this.floor > floor) this.timer.refresh();
+    if (!this.alarm.isSet || this.floor > floor) this.alarm.set(LONGEST_WAIT);
   }
 
   private ackUpToGap(): void {

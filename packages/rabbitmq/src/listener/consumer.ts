@@ -1,30 +1,49 @@
 import { replyTextOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
 import { Delivery, type DeliverySource } from '../delivery/delivery.js';
-import type { Handle, Outcome } from '../delivery/step.js';
+import type { Outcome, Receive } from '../delivery/step.js';
 import type { MessageConverter } from '../message/converter.js';
 import type { ReceivedMessage } from '../message/message.js';
 import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
 import { RabbitError } from '../support/errors.js';
 import { deferred, ignore, isThenable } from '../support/maybe-promise.js';
-import { endsWithin } from '../support/time.js';
+import { endsWithin, type Clock } from '../support/time.js';
 import { Acknowledger } from './acknowledger.js';
 import type { ListenerPlan } from './plan.js';
 
 const CLOSE_TIMEOUT = 2000;
 export const CANCELLED = 'the broker cancelled its consumer';
 
+/** What a container gives each of its consumers. */
+export interface ConsumerSettings {
+  queue: string;
+  converter: MessageConverter;
+  plan: ListenerPlan;
+  pipeline: Receive;
+  clock: Clock;
+  stopping: AbortSignal;
+  /** How long handlers may go on after a stop or a loss. */
+  shutdownTimeout: number;
+}
+
 /** One consumer on one channel. Only this settles a listener's deliveries, and only on that channel. */
 export class Consumer implements DeliverySource {
   accepting = true;
+  timedOut = false;
   received = 0;
-  private readonly stop = sharedAbortController();
+  settled = 0;
+  readonly queue: string;
+  readonly converter: MessageConverter;
+  readonly stopping: AbortSignal;
+  private readonly close = sharedAbortController();
   private readonly loss = sharedAbortController();
-  readonly stopping: AbortSignal = this.stop.signal;
+  readonly closing: AbortSignal = this.close.signal;
   readonly lost: AbortSignal = this.loss.signal;
   private readonly end = deferred<string>();
   /** Resolves, with the reason, when no more deliveries will come. */
   readonly ended = this.end.promise;
+  private readonly writeOff = deferred();
+  readonly writtenOff = this.writeOff.promise;
   /** Called on the first delivery. */
   onActive?: () => void;
   private readonly acknowledger: Acknowledger;
@@ -34,18 +53,19 @@ export class Consumer implements DeliverySource {
 
   constructor(
     private readonly channel: DriverChannel,
-    readonly queue: string,
-    readonly converter: MessageConverter,
-    private readonly plan: ListenerPlan,
-    private readonly pipeline: Handle,
-    gathersAcks: boolean,
+    private readonly settings: ConsumerSettings,
   ) {
-    this.acknowledger = new Acknowledger(channel, gathersAcks ? plan.prefetch : 1);
+    ({ queue: this.queue, converter: this.converter, stopping: this.stopping } = settings);
+    this.acknowledger = new Acknowledger(channel, settings.plan.prefetch, settings.clock);
     channel.onClose((refusal) => this.lose(refusal ? replyTextOf(refusal) : 'its channel was closed'));
+    void this.ended.then(async () => {
+      await endsWithin(settings.shutdownTimeout, Promise.race([this.whenIdle(), this.writtenOff]));
+      this.writeOff.resolve();
+    });
   }
 
   async start(): Promise<void> {
-    const { prefetch, options } = this.plan;
+    const { prefetch, options } = this.settings.plan;
     const settings = { prefetch, exclusive: options.exclusive, priority: options.priority };
     await this.channel.consume(this.queue, settings, (message) => {
       // The broker may revive a consumer that it cancelled, which amqplib has forgotten. So the channel goes too.
@@ -54,8 +74,8 @@ export class Consumer implements DeliverySource {
     });
   }
 
-  get busy(): boolean {
-    return this.unfinished > 0;
+  get unsettled(): number {
+    return this.received - this.settled;
   }
 
   /** Nothing if the channel has closed. */
@@ -64,7 +84,7 @@ export class Consumer implements DeliverySource {
   }
 
   /** Resolves when every handler that this consumer started has ended. */
-  whenIdle(): Promise<void> {
+  private whenIdle(): Promise<void> {
     return this.changes.until(() => this.unfinished === 0);
   }
 
@@ -72,18 +92,19 @@ export class Consumer implements DeliverySource {
     this.acknowledger.expectSoon(message.deliveryTag);
   }
 
-  outlast(work: Promise<unknown>): void {
+  finishBeforeClose(work: Promise<unknown>): void {
     this.unfinished++;
     void work.finally(() => this.finishOne());
   }
 
-  /** Lets running handlers finish within `timeout`, acks them, and closes. The rest go back to the queue. */
-  async drain(timeout: number): Promise<boolean> {
+  /** Lets running handlers finish in time, acks them, and closes. The rest go back to the queue. */
+  async drain(): Promise<boolean> {
     this.stopAccepting();
     // A cancel would let a standby start on later messages while ours are still running.
-    if (!this.plan.ordered) this.cancelled = this.channel.cancel().catch(ignore);
-    const finished = await endsWithin(timeout, this.whenIdle());
+    if (!this.settings.plan.ordered) this.cancelled = this.channel.cancel().catch(ignore);
+    const finished = await endsWithin(this.settings.shutdownTimeout, this.whenIdle());
     await this.abandon('the listener was stopped');
+    this.writeOff.resolve();
     return finished;
   }
 
@@ -98,7 +119,7 @@ export class Consumer implements DeliverySource {
     if (this.received++ === 0) this.onActive?.();
     const tag = message.deliveryTag;
     this.unfinished++;
-    const outcome = this.pipeline(new Delivery(this, message));
+    const outcome = this.settings.pipeline(new Delivery(this, message));
     if (!isThenable(outcome)) return this.settle(tag, outcome);
     (outcome as Promise<Outcome>).then(
       (it) => this.settle(tag, it),
@@ -115,6 +136,7 @@ export class Consumer implements DeliverySource {
     else if (outcome.kind === 'rejected') this.acknowledger.reject(tag, false);
     // Only once the cancel is through, or it would come straight back. Otherwise closing the channel returns it.
     else void this.cancelled?.then(() => this.acknowledger.reject(tag, true));
+    this.settled++;
     this.finishOne();
   }
 
@@ -124,10 +146,12 @@ export class Consumer implements DeliverySource {
 
   private stopAccepting(): void {
     this.accepting = false;
-    this.stop.abort();
+    this.close.abort(new RabbitError('CLOSED', 'The listener takes no more messages on this channel.'));
   }
 
   private lose(reason: string): void {
+    // From RabbitMQ 4.3 the consumer timeout cancels the consumer, and leaves the channel open.
+    if (!this.lost.aborted) this.timedOut = reason === CANCELLED || reason.includes('timed out');
     this.end.resolve(reason);
     this.loss.abort(new RabbitError('CLOSED', `The delivery can no longer be acked: ${reason}.`));
     this.stopAccepting();

@@ -1,6 +1,4 @@
 import type { Broker } from '../broker/broker.js';
-import type { RecovererSource } from '../retry/policy.js';
-import type { MessageRecoverer } from '../retry/recoverers.js';
 import { invalidOptions, RabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import { endsWithin } from '../support/time.js';
@@ -8,14 +6,14 @@ import { identityOf } from '../topology/topology.js';
 import { ListenerContainer } from './container.js';
 import type { Endpoint } from './endpoint.js';
 import type { LayeredListener } from './layers.js';
-import { planListener, type ListenerPlan } from './plan.js';
+import { planListener, type ListenerPlan, type PlanningContext } from './plan.js';
 
 /** All the listeners of an app, and their common start and stop. */
 export class Containers {
   phase: 'booting' | 'running' | 'closed' = 'booting';
   private readonly byId = new Map<string, ListenerContainer>();
 
-  constructor(private readonly resolveRecoverer: (source: RecovererSource) => MessageRecoverer) {}
+  constructor(private readonly providerOf: PlanningContext['providerOf']) {}
 
   /** The listener's declarables must be in the broker's topology by now. */
   add(listener: LayeredListener, endpoint: Endpoint, broker: Broker): ListenerContainer {
@@ -23,7 +21,8 @@ export class Containers {
       definition: broker.topology.queue(listener.queue),
       declare: broker.options.declare,
       hasIdempotencyStore: !!broker.options.idempotencyStore,
-      resolveRecoverer: this.resolveRecoverer,
+      template: broker.options.template,
+      providerOf: this.providerOf,
     });
     if (this.byId.has(plan.id))
       throw invalidOptions(
@@ -56,7 +55,7 @@ export class Containers {
     const started = container.start();
     if (startup === 'background' && !container.broker.canConsume) return void started.catch(ignore);
     if (!(await endsWithin(startupTimeout, started))) {
-      const { id, reason = container.broker.whyUnavailable() } = container.reporter.status;
+      const { id, reason = container.broker.whyUnavailable() } = container.state.status;
       throw new RabbitError(
         'CONNECTION_FAILED',
         `The listener ${id} did not start within ${startupTimeout} ms: ${reason}`,

@@ -1,5 +1,6 @@
 import type { Delivery } from '../delivery/delivery.js';
 import { failedForGood } from '../delivery/step.js';
+import { inflated } from '../message/gzip.js';
 import { Header } from '../message/headers.js';
 import { invalidMessage, invalidOptions } from '../support/errors.js';
 import { matchesTopic } from '../topology/routing.js';
@@ -32,7 +33,7 @@ export function dispatchAmong(candidates: readonly Candidate[], owner: string): 
   const byType = routes.some(({ type }) => type !== undefined);
 
   function select(delivery: Delivery): Endpoint {
-    if (delivery.unreadable) throw delivery.unreadable;
+    delivery.assertReadable();
     const type = byType ? typeOf(delivery) : undefined;
     const { routingKey } = delivery.history;
     const route = routes.find(
@@ -47,14 +48,14 @@ export function dispatchAmong(candidates: readonly Candidate[], owner: string): 
   }
 
   return {
-    invoke: (delivery) => {
+    invoke: (delivery, attempt) => {
       let endpoint: Endpoint;
       try {
         endpoint = select(delivery);
       } catch (error) {
         return failedForGood(error);
       }
-      return endpoint.invoke(delivery);
+      return endpoint.invoke(delivery, attempt);
     },
     validation: () => validationAmong(candidates, owner),
     destinations: candidates.flatMap(({ endpoint }) => endpoint.destinations ?? []),
@@ -64,7 +65,7 @@ export function dispatchAmong(candidates: readonly Candidate[], owner: string): 
 
 function typeOf({ content, source }: Delivery): unknown {
   const { type, headers } = content.properties;
-  return source.converter.typeOf?.(content) ?? type ?? headers?.[Header.typeId];
+  return source.converter.typeOf?.(inflated(content)) ?? type ?? headers?.[Header.typeId];
 }
 
 /** The handlers, grouped by their validation. Those with none come first, since a long line is cut. */

@@ -1,8 +1,9 @@
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Delivery } from '../delivery/delivery.js';
-import { DONE, failed, failedForGood, type Handle, type Outcome } from '../delivery/step.js';
+import { DONE, failed, failedForGood, type Attempt, type Handle, type Outcome } from '../delivery/step.js';
 import { hasRules } from '../message/class-validator.js';
 import { bindPayload, type PayloadTarget } from '../message/payload-binding.js';
+import { whenLoopIsFree } from '../support/event-loop.js';
 import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
@@ -20,10 +21,15 @@ export function validationOf({ type, schema }: PayloadTarget, pipes = false): st
 }
 
 /** A handler's second argument: its context, or for a batch the list of them. */
-export function contextOf(delivery: Delivery): unknown {
-  const { batch, signal } = delivery;
-  return batch ? batch.members.map((member) => ({ ...member.context(), signal })) : delivery.context();
+export function contextOf(delivery: Delivery, attempt: Attempt): unknown {
+  const { batch, signal } = attempt;
+  return (
+    batch?.map((it) => it.delivery.context({ number: it.attempt.number, signal })) ??
+    delivery.context(attempt)
+  );
 }
+
+export const payloadsOf = ({ batch }: Attempt): unknown[] | undefined => batch?.map(({ payload }) => payload);
 
 /** Waits for whatever a handler returned. An observable does its work only when it is subscribed to. */
 export function outcomeOf(result: unknown): MaybePromise<Outcome> {
@@ -39,23 +45,26 @@ export function functionEndpoint(
   target: PayloadTarget,
   list = false,
 ): Endpoint {
-  const call = (payload: unknown, delivery: Delivery): MaybePromise<Outcome> => {
+  const call = (payload: unknown, delivery: Delivery, attempt: Attempt): MaybePromise<Outcome> => {
     try {
-      return outcomeOf(handler(payload as never, contextOf(delivery) as never));
+      return outcomeOf(handler(payload as never, contextOf(delivery, attempt) as never));
     } catch (error) {
       return failed(error);
     }
   };
-  const invoke: Handle = (delivery) => {
+  const invoke: Handle = (delivery, attempt) => {
     let payload: unknown;
     try {
-      payload = delivery.batch?.payloads ?? readPayload(delivery, target, list);
+      payload = payloadsOf(attempt) ?? readPayload(delivery, target, list);
     } catch (error) {
       return failedForGood(error);
     }
     return isThenable(payload)
-      ? (payload as Promise<unknown>).then((it) => call(it, delivery), failedForGood)
-      : call(payload, delivery);
+      ? (payload as Promise<unknown>).then(
+          (it) => whenLoopIsFree(() => call(it, delivery, attempt)),
+          failedForGood,
+        )
+      : call(payload, delivery, attempt);
   };
   return {
     invoke,

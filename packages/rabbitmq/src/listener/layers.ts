@@ -36,6 +36,8 @@ export interface LayeredListener {
   withFactory: ListenerOptions;
   /** Without the container factory either: what was said of this very listener. */
   own: ListenerOptions;
+  /** What its code says, without any override. */
+  decorator: ListenerOptions;
 }
 
 const merge = (...layers: (ListenerOptions | undefined)[]): ListenerOptions =>
@@ -78,7 +80,17 @@ export function layerListener(
     const values = valuesAmong(...[own.queues ?? []].flat().filter((it) => nameOf(it) === queue));
     const withFactory = merge(factory, own);
     const options = merge(layers.listenerDefaults, withFactory);
-    return { id, group, queue, bindings, declarables: [...values, ...bindings], options, withFactory, own };
+    return {
+      id,
+      group,
+      queue,
+      bindings,
+      declarables: [...values, ...bindings],
+      options,
+      withFactory,
+      own,
+      decorator,
+    };
   });
 }
 

@@ -1,64 +1,105 @@
-import type { Reporter } from '../delivery/reporter.js';
-import type { Handle, Step } from '../delivery/step.js';
-import { deduplicate } from '../idempotency/deduplicate-step.js';
-import { brokerWait } from '../retry/broker-wait.js';
-import { guardAgainstCrashes } from '../retry/crash-guard-step.js';
-import type { Parking } from '../retry/parking.js';
-import { recovery } from '../retry/recovery.js';
-import { retry } from '../retry/retry-step.js';
 import type { Broker } from '../broker/broker.js';
+import type { Delivery } from '../delivery/delivery.js';
+import { readKey } from '../delivery/key.js';
+import type { ListenerState } from '../delivery/listener-state.js';
+import type { Reporter } from '../delivery/reporter.js';
+import { chain, type Handle, type Receive } from '../delivery/step.js';
+import type { Gate } from '../gate/gate.js';
+import { deduplicate } from '../idempotency/deduplicate-step.js';
+import { isPack } from '../message/pack.js';
+import type { Blockers } from '../retry/blockers.js';
+import { brokerWait } from '../retry/broker-wait.js';
+import { CrashGuard } from '../retry/crash-guard.js';
+import { CrashMarks } from '../retry/crash-marks.js';
+import { outrunDeliveryLimit } from '../retry/delivery-limit-step.js';
+import { crashQueue } from '../retry/helper-queues.js';
+import type { Parking } from '../retry/parking.js';
+import { recovery, type Recover } from '../retry/recovery.js';
+import { retry } from '../retry/retry-step.js';
 import type { ListenerPlan } from './plan.js';
 import { Replier } from './replier.js';
-import { gatherBatches } from './steps/batch.js';
-import { holdClock } from './steps/hold-clock.js';
-import { limit } from './steps/limit.js';
+import { joinBatches } from './steps/batch.js';
+import { keepOrder, usePermit, waitUntilWanted } from './steps/gate.js';
 import { awaitManualAck } from './steps/manual-ack.js';
 import { observeAttempts } from './steps/observe.js';
-import { keepOrder } from './steps/order.js';
+import { open, opened } from './steps/open.js';
 import { answerFailures, encodeResult, sendResult } from './steps/reply.js';
 import { limitTime } from './steps/timeout.js';
-import { open } from './steps/open.js';
+
+/** What a container lends its pipeline. */
+export interface PipelineParts {
+  readonly plan: ListenerPlan;
+  readonly broker: Broker;
+  readonly gate: Gate;
+  readonly state: ListenerState;
+  readonly reporter: Reporter;
+  readonly parking: Parking;
+  readonly blockers: Blockers;
+}
 
 /** The steps that a delivery passes, outermost first. One that a listener does not use is not there. */
-export function composePipeline(
-  plan: ListenerPlan,
-  broker: Broker,
-  parking: Parking,
-  reporter: Reporter,
-): Handle {
-  const { options, endpoint, ordered, idempotent, queue } = plan;
-  const { clock, instrumentation } = broker;
-  const { idempotencyStore, declare, template } = broker.options;
+export function composePipeline(parts: PipelineParts): Receive {
+  const { plan, broker, gate, state, reporter, parking, blockers } = parts;
+  const { options, endpoint, ordered, idempotent, queue, processors } = plan;
+  const { clock, instrumentation, declarer } = broker;
+  const { idempotencyStore } = broker.options;
+  const { afterReceivePostProcessors: afterReceive } = processors;
   const replier = new Replier(broker, endpoint);
-  const virtualTime = clock.hold && holdClock(clock);
-  const manual = options.ackMode === 'manual';
-  // A slot is held through retry waits, unless that would hold up other keys or the delivery outlives its call.
-  const slot = manual || options.batch ? 'call' : ordered ? 'attempt' : 'delivery';
+  const guard = plan.crashGuard ? new CrashGuard(new CrashMarks(broker, crashQueue(queue))) : undefined;
+  const waitInBroker =
+    plan.retry.mode === 'stateful'
+      ? brokerWait(broker, plan.dueQueue?.name ?? queue, processors, reporter)
+      : undefined;
+  const keyOf = typeof ordered === 'object' ? ordered.key : undefined;
+  const isCostly = ({ message }: Delivery): boolean => !!keyOf || afterReceive.length > 0 || isPack(message);
+  const rehearse = (delivery: Delivery): void => {
+    for (const it of [opened(delivery.with({}), afterReceive)].flat())
+      if (keyOf) readKey(it, keyOf, 'ordered');
+  };
+  const consequence = ordered ? ', so that later messages now pass it' : '';
+  const putAway = answerFailures(
+    replier,
+    reporter,
+    recovery({ recoverer: plan.recoverer, parking, state, reporter, consequence }),
+  );
+  const recover: Recover = guard?.noteParked(putAway) ?? putAway;
 
-  const steps: (Step | false | undefined)[] = [
-    open(options.afterReceivePostProcessors ?? template.afterReceivePostProcessors),
-    ordered && keepOrder(ordered === true ? undefined : ordered.key),
-    slot === 'delivery' && limit(plan.concurrency),
-    retry({
+  const eachAttempt = chain<Handle>(
+    [
+      instrumentation && observeAttempts(instrumentation, state.listener),
+      sendResult(replier, !!endpoint.sendTo, state, reporter),
+      guard?.markCalls,
+      idempotent && idempotencyStore && deduplicate(idempotencyStore, idempotent, state, reporter),
+      encodeResult(replier, !!endpoint.sendTo),
+      options.ackMode === 'manual' && awaitManualAck,
+      options.batch && endpoint.readMember && joinBatches({ read: endpoint.readMember, gate, clock }),
+      usePermit,
+      options.timeout !== undefined && limitTime(options.timeout),
+    ],
+    endpoint.invoke,
+  );
+  const attempts = retry(
+    {
       policy: plan.retry,
       retriesRequests: !!plan.own.retry,
-      waitInBroker: plan.retry.mode === 'stateful' ? brokerWait(broker, queue, reporter) : undefined,
-      recover: answerFailures(replier, reporter, recovery(plan.recoverer, parking, reporter)),
+      advice: plan.advice,
+      gate,
+      waitInBroker,
+      blockers: ordered ? blockers : undefined,
+      recover,
       reporter,
       clock,
-    }),
-    slot === 'attempt' && limit(plan.concurrency),
-    instrumentation && observeAttempts(instrumentation, reporter.listener),
-    sendResult(replier, !!endpoint.sendTo, reporter),
-    declare && !plan.definition?.exclusive && guardAgainstCrashes(broker, queue),
-    !options.batch && virtualTime,
-    idempotent && idempotencyStore && deduplicate(idempotencyStore, idempotent, reporter),
-    encodeResult(replier, !!endpoint.sendTo),
-    manual && awaitManualAck(),
-    options.batch && endpoint.readMember && gatherBatches(options.batch, endpoint.readMember, clock),
-    options.batch && virtualTime,
-    slot === 'call' && limit(plan.concurrency),
-    options.timeout !== undefined && limitTime(options.timeout),
-  ];
-  return steps.reduceRight<Handle>((next, step) => (step ? step(next) : next), endpoint.invoke);
+    },
+    eachAttempt,
+  );
+  return chain<Receive>(
+    [
+      plan.mayHaveDeliveryLimit && outrunDeliveryLimit(() => declarer.actualArguments(queue), waitInBroker),
+      guard?.screen(plan.keepsOrder, isCostly, rehearse),
+      waitUntilWanted(gate, isCostly),
+      open(afterReceive),
+      plan.keepsOrder && keepOrder(gate, keyOf),
+    ],
+    attempts,
+  );
 }

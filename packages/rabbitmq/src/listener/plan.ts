@@ -1,7 +1,10 @@
 import type { KeyFunction } from '../delivery/key.js';
+import type { CircuitBreakerOptions } from '../gate/circuit-breaker.js';
 import type { IdempotencyOptions } from '../idempotency/deduplicate-step.js';
-import { LONGEST_SUFFIX } from '../retry/helper-queues.js';
-import { DEFAULT_RETRY, distinctWaits, type RecovererSource, type RetryPolicy } from '../retry/policy.js';
+import { dueQueue, LONGEST_SUFFIX } from '../retry/helper-queues.js';
+import type { Advice, AdviceFunction, AdviceSource } from '../retry/advice.js';
+import type { Processors } from '../retry/failed-copy.js';
+import { DEFAULT_RETRY, distinctWaits, HOLD_ORDER, type RetryPolicy } from '../retry/policy.js';
 import { leavesItToBroker, RepublishMessageRecoverer, type MessageRecoverer } from '../retry/recoverers.js';
 import { invalidOptions } from '../support/errors.js';
 import { SHORT_STRING_BYTES } from '../support/text.js';
@@ -19,7 +22,17 @@ export interface ListenerPlan extends LayeredListener {
   concurrency: number;
   prefetch: number;
   ordered: boolean | { key: KeyFunction };
+  /** Also true for one at a time with retries in the process, where later messages stay behind a retry. */
+  keepsOrder: boolean;
   retry: RetryPolicy;
+  /** Set if its retries wait in the broker, and the queue may be too full to take them back. */
+  dueQueue?: Queue;
+  circuitBreaker?: CircuitBreakerOptions;
+  advice: readonly AdviceFunction[];
+  crashGuard: boolean;
+  /** Whether the queue may delete messages by a delivery limit that the app did not ask for. */
+  mayHaveDeliveryLimit: boolean;
+  processors: Processors;
   recoverer: MessageRecoverer;
   idempotent?: IdempotencyOptions;
 }
@@ -28,7 +41,9 @@ export interface PlanningContext {
   definition?: Queue;
   declare: boolean;
   hasIdempotencyStore: boolean;
-  resolveRecoverer(source: RecovererSource): MessageRecoverer;
+  template: Processors;
+  /** The singleton provider of this class, if there is one. */
+  providerOf(type: unknown): unknown;
 }
 
 const DEFAULT_CONCURRENCY = 64;
@@ -40,18 +55,22 @@ export function planListener(
   endpoint: Endpoint,
   context: PlanningContext,
 ): ListenerPlan {
-  const { options, withFactory, own } = listener;
-  const { definition, declare } = context;
+  const { options, decorator, own } = listener;
+  const { definition, declare, template } = context;
   const singleConsumer = !!options.exclusive || !!definition?.singleActiveConsumer;
-  const ordered = options.ordered ?? (singleConsumer && withFactory.concurrency === undefined);
+  const ordered = options.ordered ?? (singleConsumer && decorator.concurrency === undefined);
   const concurrency = ordered === true ? 1 : (options.concurrency ?? DEFAULT_CONCURRENCY);
   const window = options.batch
     ? 2 * Math.max(options.batch.size * (options.concurrency ?? 1), concurrency)
     : 2 * concurrency;
 
   const stated =
-    options.retry === false ? { ...DEFAULT_RETRY, maxAttempts: 1 } : (options.retry ?? DEFAULT_RETRY);
+    options.retry === false
+      ? { ...DEFAULT_RETRY, maxAttempts: 1 }
+      : (options.retry ?? (ordered ? HOLD_ORDER : DEFAULT_RETRY));
   const inProcess = !!ordered || !declare || !!definition?.temporary || stated.maxAttempts === 1;
+  const waitsInProcess = inProcess || stated.mode === 'stateless';
+  const breaker = options.circuitBreaker ?? options.retry !== false;
   const plan: ListenerPlan = {
     ...listener,
     endpoint,
@@ -60,10 +79,25 @@ export function planListener(
     concurrency,
     prefetch: ordered === true ? (own.prefetch ?? 1) : (options.prefetch ?? Math.min(window, 65_535)),
     ordered,
+    keepsOrder:
+      !!ordered || (concurrency === 1 && waitsInProcess && !options.batch && options.ackMode !== 'manual'),
     retry: inProcess ? { ...stated, mode: 'stateless' } : stated,
     recoverer: stated.recoverer
-      ? context.resolveRecoverer(stated.recoverer)
+      ? provided<MessageRecoverer>(stated.recoverer, 'recoverer', 'recover', context)
       : new RepublishMessageRecoverer(),
+    dueQueue: !waitsInProcess && refusesWhenFull(definition) ? dueQueue(listener.queue) : undefined,
+    circuitBreaker: breaker === true ? {} : breaker || undefined,
+    advice: options.adviceChain?.map((source) => adviceOf(source, context)) ?? [],
+    crashGuard: declare && !definition?.exclusive && options.crashGuard !== false,
+    mayHaveDeliveryLimit:
+      !definition ||
+      (definition.type === 'quorum' &&
+        !statesLimit(definition) &&
+        definition.deadLetterExchange === undefined),
+    processors: {
+      beforeSendPostProcessors: template.beforeSendPostProcessors,
+      afterReceivePostProcessors: options.afterReceivePostProcessors ?? template.afterReceivePostProcessors,
+    },
     idempotent: options.idempotent === true ? {} : options.idempotent || undefined,
   };
   const fault =
@@ -71,6 +105,33 @@ export function planListener(
   if (fault) throw invalidOptions(`The listener ${plan.id} ${fault}`);
   return plan;
 }
+
+/** `source` itself, or the provider of that class. */
+function provided<T>(source: unknown, role: string, method: keyof T & string, context: PlanningContext): T {
+  const instance = (typeof source === 'function' ? context.providerOf(source) : source) as T | undefined;
+  if (typeof instance?.[method] === 'function') return instance;
+  const { name } = source as { name: string };
+  throw invalidOptions(
+    `The ${role} ${name} must be a singleton provider with ${role === 'advice' ? 'an' : 'a'} ${method}() method. Add it to a module's providers, or pass new ${name}().`,
+  );
+}
+
+function adviceOf(source: AdviceSource, context: PlanningContext): AdviceFunction {
+  if (typeof source === 'function' && !/^class\b/.test(String(source))) return source as AdviceFunction;
+  const advice = provided<Advice>(source, 'advice', 'invoke', context);
+  return (...args) => advice.invoke(...args);
+}
+
+function refusesWhenFull(definition: Queue | undefined): boolean {
+  const args = definition?.arguments ?? {};
+  return (
+    ('x-max-length' in args || 'x-max-length-bytes' in args) &&
+    String(args['x-overflow']).startsWith('reject-publish')
+  );
+}
+
+const statesLimit = ({ arguments: all, unstated }: Queue): boolean =>
+  'x-delivery-limit' in all && !unstated.includes('x-delivery-limit');
 
 function queueFault({ definition, group, owner, options }: ListenerPlan): string | undefined {
   if (definition?.temporary && group === undefined) {
@@ -85,7 +146,14 @@ function queueFault({ definition, group, owner, options }: ListenerPlan): string
   return undefined;
 }
 
-function orderFault({ ordered, definition, options, own, queue }: ListenerPlan): string | undefined {
+function orderFault({
+  ordered,
+  definition,
+  options,
+  withFactory,
+  own,
+  queue,
+}: ListenerPlan): string | undefined {
   if (!ordered) return undefined;
   if (definition && !definition.singleActiveConsumer && !definition.exclusive && !options.exclusive) {
     return `is ordered, but several instances could consume "${queue}" at once. Add .singleActiveConsumer() to the queue.`;
@@ -93,8 +161,9 @@ function orderFault({ ordered, definition, options, own, queue }: ListenerPlan):
   if (own.retry && own.retry.mode === 'stateful') {
     return 'is ordered, but a stateful retry lets later messages pass. Use RetryInterceptorBuilder.stateless(), or set ordered: false.';
   }
-  if (ordered === true && (own.concurrency ?? 1) > 1) {
-    return 'is ordered, so it runs one message at a time. Remove concurrency, or use ordered: { key }.';
+  // Where only the queue implies order, a container factory's concurrency may be meant to turn it off.
+  if (ordered === true && ((options.ordered ? own : withFactory).concurrency ?? 1) > 1) {
+    return 'is ordered, so it runs one message at a time. Remove concurrency, use ordered: { key }, or give order up with ordered: false.';
   }
   return options.batch && 'cannot be both ordered and batched. Set ordered: false, or remove batch.';
 }

@@ -4,6 +4,7 @@ import type { MessageContext } from '../delivery/context.js';
 import type { ListenerStatus } from '../monitoring/events.js';
 import type { ListenerOptions } from '../options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
+import { ignore } from '../support/maybe-promise.js';
 import type { ListenerContainer } from './container.js';
 import type { Containers } from './containers.js';
 import { functionEndpoint } from './invocation.js';
@@ -29,11 +30,20 @@ export class RabbitListenerRegistry {
 
   /** The state of one listener; for one on several queues, on the first. */
   get(id: string): ListenerStatus | undefined {
-    return this.containers.find(id)[0]?.reporter.status;
+    return this.containers.find(id)[0]?.state.status;
   }
 
   list(): ListenerStatus[] {
-    return this.containers.all().map(({ reporter }) => reporter.status);
+    return this.containers.all().map(({ state }) => state.status);
+  }
+
+  /**
+   * Gives up a failing message that holds up an ordered listener of this process, so that later ones go on. Without
+   * a `messageId` it takes the one that has been failing longest. Resolves with whether a message was parked.
+   */
+  async park(id: string, messageId?: string): Promise<boolean> {
+    for (const { blockers } of this.find(id)) if (await blockers.park(messageId)) return true;
+    return false;
   }
 
   /** Adds a listener, declares its values and, unless `autoStartup` is false, starts it with the others or now. */
@@ -63,7 +73,7 @@ export class RabbitListenerRegistry {
     }
   }
 
-  /** Stops a listener and forgets it. Its queues stay. */
+  /** Stops a listener and forgets it. Its queues stay, except an `AnonymousQueue` that no other listener has. */
   async unregister(id: string): Promise<void> {
     await this.discard(this.find(id));
   }
@@ -71,6 +81,13 @@ export class RabbitListenerRegistry {
   private async discard(containers: ListenerContainer[]): Promise<void> {
     await Promise.all(containers.map((container) => container.stop()));
     for (const container of containers) this.containers.remove(container);
+    for (const { plan, broker } of containers) {
+      const shared = this.containers.all().some((it) => it.broker === broker && it.plan.queue === plan.queue);
+      if (!plan.definition?.anonymous || shared) continue;
+      // Forgotten first, so that it is not declared again. During an outage it has gone with its connection.
+      broker.topology.remove('queue', plan.queue);
+      if (broker.canConsume) await new RabbitAdmin(broker).deleteQueue(plan.queue).catch(ignore);
+    }
   }
 
   private find(id: string): ListenerContainer[] {

@@ -6,6 +6,11 @@ export const Header = {
   failedIn: 'x-warren-failed-in',
   retryCount: 'retry-count',
   exceptionMessage: 'x-exception-message',
+  exceptionStacktrace: 'x-exception-stacktrace',
+  parkedAt: 'x-warren-parked-at',
+  parkedBy: 'x-warren-parked-by',
+  /** On a copy of a whole pack: the one member that it stands for. */
+  member: 'x-warren-member',
   originalExchange: 'x-original-exchange',
   originalRoutingKey: 'x-original-routingKey',
   originalExpiration: 'x-warren-expiration',

@@ -26,6 +26,9 @@ interface Death {
 
 const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
+const isRetryQueueOf = (queue: string, name: string): boolean =>
+  name.startsWith(`${queue}.retry.`) || name.startsWith(`${queue}.due.retry.`);
+
 /** Reads the history of a message that `queue` delivered, whether we or the broker moved it there. */
 export function readHistory(message: AddressedMessage, queue: string): MessageHistory {
   const { headers } = message.properties;
@@ -36,7 +39,7 @@ export function readHistory(message: AddressedMessage, queue: string): MessageHi
 
   // Newest first. Expiring from one of our own waiting queues is no failure.
   const deaths = (Array.isArray(headers['x-death']) ? (headers['x-death'] as (Death | null)[]) : []).filter(
-    (death) => typeof death?.queue === 'string' && !(writer && death.queue.startsWith(`${writer}.retry.`)),
+    (death) => typeof death?.queue === 'string' && !(writer && isRetryQueueOf(writer, death.queue)),
   );
   const [latest, first] = [deaths[0], deaths.at(-1)];
   const own = writer === queue;
@@ -62,6 +65,9 @@ export function copyForReplay(message: AddressedMessage, queue: string): Message
     [Header.originalRoutingKey]: routingKey,
     [Header.retryCount]: undefined,
     [Header.exceptionMessage]: undefined,
+    [Header.exceptionStacktrace]: undefined,
+    [Header.parkedAt]: undefined,
+    [Header.parkedBy]: undefined,
   });
 }
 

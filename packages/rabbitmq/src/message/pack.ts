@@ -28,10 +28,21 @@ export function isPack({ properties }: Message): boolean {
   return properties.headers?.[Header.batchFormat] === FORMAT;
 }
 
+/** The index of the one member that a copy of a whole pack stands for. */
+export function chosenMember({ properties }: Message): number | undefined {
+  const index = properties.headers?.[Header.member];
+  return typeof index === 'number' ? index : undefined;
+}
+
 /** The members of a pack, each with the id `<messageId>:<index>`. Their bodies share its memory. */
 export function unpack(message: Message): Message[] {
   const { body, properties } = inflated(message);
-  const { [Header.batchFormat]: _format, [Header.batchSize]: _size, ...headers } = properties.headers ?? {};
+  const {
+    [Header.batchFormat]: _format,
+    [Header.batchSize]: _size,
+    [Header.member]: _member,
+    ...headers
+  } = properties.headers ?? {};
   const shared = { ...properties, headers };
   assertNotCompressed(properties.contentEncoding);
   const members: Message[] = [];
@@ -46,5 +57,6 @@ export function unpack(message: Message): Message[] {
     const messageId = properties.messageId && `${properties.messageId}:${members.length}`;
     members.push({ body: body.subarray(start, offset), properties: mergeProperties(shared, { messageId }) });
   } while (offset < body.length);
-  return members;
+  const chosen = members[chosenMember(message) ?? -1];
+  return chosen ? [chosen] : members;
 }

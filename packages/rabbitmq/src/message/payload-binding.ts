@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { ValidationError } from 'class-validator';
 import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
-import type { MaybePromise } from '../support/maybe-promise.js';
+import { andThen, type MaybePromise } from '../support/maybe-promise.js';
 import { loadedValidator } from './class-validator.js';
 import type { PayloadClass } from './converter.js';
 import { complete, instantiate, isInstance } from './instances.js';
@@ -21,7 +21,7 @@ const MOST_ISSUES = 20;
 /** Makes a decoded payload what its target asks for. With `list`, the target describes each item. */
 export function bindPayload(value: unknown, target: PayloadTarget, list = false): MaybePromise<unknown> {
   const { type, schema } = target;
-  if (schema) return applySchema(value, schema);
+  if (schema) return andThen(schema['~standard'].validate(value), outputOf);
   if ((type as unknown) === BigInt && !list) return toBigInt(value);
   if (type === undefined || BUILT_IN.has(type)) {
     // The converter may have picked a class from a type id.
@@ -76,8 +76,7 @@ function listed(issues: Iterable<string>): string {
   return shown.join('; ');
 }
 
-async function applySchema(value: unknown, schema: StandardSchemaV1): Promise<unknown> {
-  const result = await schema['~standard'].validate(value);
+function outputOf(result: StandardSchemaV1.Result<unknown>): unknown {
   if (!result.issues) return result.value;
   const issues = result.issues.slice(0, MOST_ISSUES + 1).map((issue) => {
     // Valibot quotes the value, which is part of the body and must stay out of logs.

@@ -1,4 +1,5 @@
 import type { ConnectionStatus } from '../connection/connection.js';
+import type { MessageHeaders } from '../message/message.js';
 import { messageOf } from '../support/errors.js';
 import { Log } from '../support/log.js';
 
@@ -7,17 +8,26 @@ export interface ListenerStatus {
   id: string;
   queue: string;
   connection?: string;
-  /** `standing-by`: another consumer has the queue. `impaired`: consuming, but deliveries are held up. */
-  state: 'stopped' | 'starting' | 'consuming' | 'standing-by' | 'impaired' | 'recovering';
+  /**
+   * `standing-by`: another consumer has the queue. `paused`: the circuit breaker is open. `blocked`: a failing message
+   * holds up its order, or no handler ends. `impaired`: the broker or the idempotency store holds deliveries up.
+   */
+  state:
+    'stopped' | 'starting' | 'consuming' | 'standing-by' | 'paused' | 'blocked' | 'impaired' | 'recovering';
   reason?: string;
 }
 
-/** A failed attempt, and what it was an attempt at. */
-export interface FailureEvent {
+/** A message, and the listener that it came to. */
+export interface MessageEvent {
   listenerId: string;
   queue: string;
   connection?: string;
   messageId?: string;
+  headers: Readonly<MessageHeaders>;
+}
+
+/** A failed attempt at a message. */
+export interface FailureEvent extends MessageEvent {
   attempt: number;
   error: unknown;
 }
@@ -30,6 +40,8 @@ export interface RabbitEventMap {
   retry: FailureEvent & { delay: number };
   /** A message has been given up, and its recoverer has dealt with it. */
   parked: FailureEvent;
+  /** An idempotent listener has skipped a message. */
+  duplicate: MessageEvent;
 }
 
 type Subscriber<Event> = (event: Event) => unknown;

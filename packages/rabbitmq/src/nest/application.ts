@@ -6,9 +6,6 @@ import { Containers } from '../listener/containers.js';
 import { loadValidator } from '../message/class-validator.js';
 import { RabbitEvents } from '../monitoring/events.js';
 import { RABBIT_INSTRUMENTATION, type Instrumentation } from '../monitoring/instrumentation.js';
-import type { RecovererSource } from '../retry/policy.js';
-import type { MessageRecoverer } from '../retry/recoverers.js';
-import { SuspectLock } from '../retry/suspect-lock.js';
 import { invalidOptions } from '../support/errors.js';
 import { endsWithin } from '../support/time.js';
 import { Explorer, hasListeners } from './explorer.js';
@@ -20,7 +17,7 @@ const SHORTEST_FLUSH = 3000;
 @Injectable()
 export class RabbitApplication {
   readonly brokers: Brokers;
-  readonly containers = new Containers((source) => this.resolveRecoverer(source));
+  readonly containers = new Containers((type) => this.singleton(type));
   private discovered?: Promise<void>;
   private exploredModules = Infinity;
   private closed?: Promise<void>;
@@ -33,7 +30,7 @@ export class RabbitApplication {
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
     @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
   ) {
-    this.brokers = new Brokers({ driver, events, suspects: new SuspectLock() });
+    this.brokers = new Brokers({ driver, events });
   }
 
   discover(): Promise<void> {
@@ -101,16 +98,6 @@ export class RabbitApplication {
 
   private singleton(token: unknown): unknown {
     return this.components().find((it) => it.token === token && !it.scoped)?.instance;
-  }
-
-  private resolveRecoverer(source: RecovererSource): MessageRecoverer {
-    const recoverer =
-      typeof source === 'function' ? (this.singleton(source) as MessageRecoverer | undefined) : source;
-    if (typeof recoverer?.recover === 'function') return recoverer;
-    const { name } = source as { name: string };
-    throw invalidOptions(
-      `The recoverer ${name} must be a singleton provider with a recover() method. Add it to a module's providers, or pass new ${name}().`,
-    );
   }
 
   private assertOverridesAreUsed(): void {

@@ -1,9 +1,11 @@
 import { HttpException } from '@nestjs/common';
 import type { Delivery } from '../delivery/delivery.js';
-import { failed, failedForGood, type Outcome } from '../delivery/step.js';
-import { outcomeOf } from '../listener/invocation.js';
+import { failed, failedForGood, type Attempt, type Outcome } from '../delivery/step.js';
+import { outcomeOf, payloadsOf } from '../listener/invocation.js';
 import { bindPayload } from '../message/payload-binding.js';
-import { RabbitError } from '../support/errors.js';
+import { messageOf, RabbitError } from '../support/errors.js';
+import { whenLoopIsFree } from '../support/event-loop.js';
+import { Log } from '../support/log.js';
 import type { Enhancers } from './handler-host.js';
 import type { Method } from './internals.js';
 import { argumentFor, type Signature } from './parameters.js';
@@ -15,15 +17,22 @@ export interface Target {
   enhancers: Enhancers;
 }
 
+const log = new Log();
+
 /** Calls a handler in Nest's order: guards, interceptors, conversion and pipes, the method, and filters. */
-export async function callEnhanced(target: Target, delivery: Delivery, context: unknown): Promise<Outcome> {
+export async function callEnhanced(
+  target: Target,
+  delivery: Delivery,
+  attempt: Attempt,
+  context: unknown,
+): Promise<Outcome> {
   const { instance, name, signature, enhancers } = target;
   const args: unknown[] = [undefined, context];
   // A handler can throw the same exceptions as a guard or a pipe, so a failure is judged by where it happened.
   let stage: 'reading' | 'guards' | 'running' = 'reading';
   let outcome: Outcome;
   try {
-    args[0] = delivery.batch?.payloads ?? delivery.decode(signature.target.type);
+    args[0] = payloadsOf(attempt) ?? delivery.decode(signature.target.type);
     stage = 'guards';
     if (!(await enhancers.canActivate(args))) {
       stage = 'reading';
@@ -33,9 +42,9 @@ export async function callEnhanced(target: Target, delivery: Delivery, context: 
     outcome = await outcomeOf(
       enhancers.intercept(args, async () => {
         stage = 'reading';
-        const values = await resolveArguments(target, args, !!delivery.batch);
+        const values = await resolveArguments(target, args, !!attempt.batch);
         stage = 'running';
-        return ((instance as Record<string, Method>)[name] as Method)(...values);
+        return whenLoopIsFree(() => ((instance as Record<string, Method>)[name] as Method)(...values));
       }),
     );
   } catch (error) {
@@ -77,7 +86,15 @@ async function resolveArguments(
 /** A filter may watch a failure, or replace its error by throwing. Nothing that it returns makes it a success. */
 async function filter(enhancers: Enhancers, error: unknown, args: unknown[]): Promise<unknown> {
   const outcome = await outcomeOf((async () => enhancers.filter(error, args))());
-  return outcome.kind === 'failed' ? outcome.error : error;
+  if (outcome.kind !== 'failed' || outcome.error === error) return error;
+  // A filter that was written for HTTP finds no response here. Its own bug must not hide the handler's error.
+  if (!/^(Type|Reference)Error$/.test(String((outcome.error as Error | undefined)?.name)))
+    return outcome.error;
+  log.write(
+    'warn',
+    `An exception filter broke on a listener's error, and is ignored: ${messageOf(outcome.error)}`,
+  );
+  return error;
 }
 
 const statusOf = (error: unknown): number => (error instanceof HttpException ? error.getStatus() : 0);

@@ -11,6 +11,7 @@ import { invalidOptions } from '../support/errors.js';
 import { parseOptions } from '../support/option-schemas.js';
 import { isDeclarable, isUnfinished } from '../topology/declarable.js';
 import type { Component, Method } from './internals.js';
+import { globalsOf } from './global-enhancers.js';
 import { recorded } from './metadata.js';
 import { methodEndpoint } from './method-endpoint.js';
 import { checkHiddenListeners } from './hidden-listeners.js';
@@ -58,7 +59,7 @@ export class Explorer {
     const prototype = type.prototype as object;
     const methods = this.scanner.getAllMethodNames(prototype);
     const endpointOf = (method: string, options: ListenerOptions, broker: Broker): Promise<Endpoint> =>
-      methodEndpoint(component, method, options, broker.options.globalEnhancers ? this.config : undefined);
+      methodEndpoint(component, method, options, globalsOf(this.config, broker.options.globalEnhancers));
 
     for (const method of methods) {
       const origin = `${type.name}.${method}`;

@@ -4,6 +4,7 @@ import { failed, type Handle } from '../delivery/step.js';
 import type { Endpoint } from '../listener/endpoint.js';
 import { contextOf, functionEndpoint, validationOf } from '../listener/invocation.js';
 import type { ListenerOptions } from '../options/listener-options.js';
+import { whenLoopIsFree } from '../support/event-loop.js';
 import { callEnhanced, type Target } from './enhanced-call.js';
 import { HandlerHost } from './handler-host.js';
 import { enhancersOn, type Component, type Method } from './internals.js';
@@ -65,8 +66,12 @@ function plainCall(
     for (const parameter of parameters) values[parameter.index] = argumentFor(parameter, payload, context);
     return method.apply(instance, values);
   };
-  if (host)
-    return async (payload, context) => callOn((await host.openScope(context)).instance, payload, context);
+  if (host) {
+    return (payload, context) =>
+      host
+        .openScope(context)
+        .then(({ instance }) => whenLoopIsFree(() => callOn(instance, payload, context)));
+  }
   const { instance } = component;
   return (payload, context) => callOn(instance, payload, context);
 }
@@ -79,14 +84,14 @@ function enhancedInvocation({ component, name, signature }: Handler, host: Handl
     enhancers: host.enhancers(instance, scope),
   });
   let singleton: Target | undefined;
-  return async (delivery) => {
-    const context = contextOf(delivery);
+  return async (delivery, attempt) => {
+    const context = contextOf(delivery, attempt);
     try {
       // At the first message, because app.useGlobalGuards() and the like may be called after discovery.
       const target = host.scoped
         ? targetOf(await host.openScope(context as object))
         : (singleton ??= targetOf({ instance: component.instance as object }));
-      return await callEnhanced(target, delivery, context);
+      return await callEnhanced(target, delivery, attempt, context);
     } catch (error) {
       return failed(error);
     }

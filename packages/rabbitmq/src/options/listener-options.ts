@@ -1,10 +1,13 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import type { KeyFunction } from '../delivery/key.js';
+import type { CircuitBreakerOptions } from '../gate/circuit-breaker.js';
+import type { RateLimit } from '../gate/rate-limiter.js';
 import type { IdempotencyOptions } from '../idempotency/deduplicate-step.js';
 import type { MessageConverter, PayloadClass } from '../message/converter.js';
 import { MAX_TTL } from '../message/encodable.js';
 import type { MessagePostProcessor } from '../message/message.js';
+import type { Advice, AdviceSource } from '../retry/advice.js';
 import type { ErrorMatcher, RecovererSource, RetryPolicy } from '../retry/policy.js';
 import type { MessageRecoverer } from '../retry/recoverers.js';
 import { callback, flag, implementing, integer } from '../support/option-schemas.js';
@@ -28,6 +31,14 @@ export interface ContainerOptions {
   prefetch?: number;
   /** What `RetryInterceptorBuilder` builds, or `false` for one attempt. By default 3 attempts, waiting in the broker. */
   retry?: RetryPolicy | false;
+  /** Pauses the listener while all its messages fail. On by default, unless `retry` is false. */
+  circuitBreaker?: boolean | CircuitBreakerOptions;
+  /** At most `max` calls start in any `duration`, in this process. */
+  rateLimit?: RateLimit;
+  /** Runs around each attempt, with its log lines and events. The first is outermost. */
+  adviceChain?: readonly AdviceSource[];
+  /** Parks a message that keeps killing the process. On by default. */
+  crashGuard?: boolean;
   /** `true`: one at a time. `{ key }`: in order for each key, keys in parallel. */
   ordered?: boolean | { key: KeyFunction };
   /** Handles each key once. Needs the module's `idempotencyStore`. */
@@ -112,6 +123,18 @@ const container = {
   concurrency: integer(1, MAX_PREFETCH),
   prefetch: integer(1, MAX_PREFETCH),
   retry: z.union([z.literal(false), retryPolicy], 'expected false, or what RetryInterceptorBuilder builds'),
+  circuitBreaker: z.union([
+    flag,
+    z.strictObject({ failures: integer(1), maxOpenTime: integer(1) }).partial(),
+  ]),
+  rateLimit: z.strictObject({ max: integer(1), duration: integer(1) }),
+  adviceChain: oneOrMany(
+    z.union(
+      [callback<AdviceSource>(), implementing<Advice>('invoke')],
+      'expected a function, a class or an object with invoke()',
+    ),
+  ),
+  crashGuard: flag,
   ordered: z.union([flag, z.strictObject({ key: callback<KeyFunction>() })]),
   idempotent: z.union([
     flag,

@@ -15,6 +15,11 @@ import { JsonMessageConverter } from '../message/json-converter.js';
 import type { MessagePostProcessor } from '../message/message.js';
 import { callback, flag, implementing, integer, parseOptions } from '../support/option-schemas.js';
 
+const ENHANCER_KINDS = ['guards', 'interceptors', 'pipes', 'filters'] as const;
+
+/** A kind of Nest enhancer. */
+export type EnhancerKind = (typeof ENHANCER_KINDS)[number];
+
 /** The options of a `RabbitTemplate`. */
 export interface TemplateOptions {
   /** How long a send may wait for its confirm, and a request for its reply: 30 s by default. */
@@ -63,8 +68,8 @@ export interface RabbitModuleOptions {
   listenerOverrides?: Record<string, ListenerOverride>;
   /** Needed by any `idempotent` listener. */
   idempotencyStore?: IdempotencyStore;
-  /** Whether app-wide guards, interceptors, pipes and filters also run on listeners: false by default. */
-  globalEnhancers?: boolean;
+  /** Whether app-wide guards, interceptors, pipes and filters also run on listeners, or which kinds do: false by default. */
+  globalEnhancers?: boolean | readonly EnhancerKind[];
 }
 
 type Optional = 'name' | 'credentials' | 'tls' | 'heartbeatSeconds' | 'management' | 'idempotencyStore';
@@ -115,7 +120,12 @@ const schema: z.ZodType<BrokerOptions> = z.strictObject({
   containerFactories: z.record(z.string(), containerSchema).default({}),
   listenerOverrides: z.record(z.string(), overrideSchema).default({}),
   idempotencyStore: implementing<IdempotencyStore>('runOnce').optional(),
-  globalEnhancers: flag.default(false),
+  globalEnhancers: z
+    .union(
+      [flag, z.array(z.enum(ENHANCER_KINDS))],
+      `expected true, false or a list of ${ENHANCER_KINDS.join(', ')}`,
+    )
+    .default(false),
 });
 
 export function resolveOptions(options: RabbitModuleOptions): BrokerOptions {

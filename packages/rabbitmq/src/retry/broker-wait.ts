@@ -1,32 +1,35 @@
 import type { Delivery } from '../delivery/delivery.js';
 import type { Reporter } from '../delivery/reporter.js';
-import { addressed, type MessagePostProcessor } from '../message/message.js';
+import { addressed } from '../message/message.js';
 import type { HelperQueue, Outbox } from '../publishing/outbox.js';
-import { failedCopy, isIncomplete } from './failed-copy.js';
+import { messageOf } from '../support/errors.js';
+import { failedCopy, isIncomplete, type Processors } from './failed-copy.js';
 import { retryQueue } from './helper-queues.js';
-import type { RetryParts } from './retry-step.js';
+
+/** Says whether the broker now holds a copy that will come back after `wait`, with `failures` attempts used. */
+export type WaitInBroker = (delivery: Delivery, failures: number, wait: number) => Promise<boolean>;
 
 interface WaitingBroker {
   readonly canPublish: boolean;
   readonly listenerOutbox: Outbox;
-  readonly options: { template: { beforeSendPostProcessors: readonly MessagePostProcessor[] } };
 }
 
-/** Sends a copy to a retry queue. Where that cannot be done, the delivery waits in the process instead. */
+/** Sends a copy to a retry queue that leads to `returnTo`. Where that cannot be done, the delivery waits in the process instead. */
 export function brokerWait(
   broker: WaitingBroker,
-  queue: string,
+  returnTo: string,
+  processors: Processors,
   reporter: Reporter,
-): RetryParts['waitInBroker'] {
+): WaitInBroker {
   const helpers = new Map<number, HelperQueue>();
-  return async (delivery: Delivery, wait: number) => {
+  return async (delivery, failures, wait) => {
     // During an alarm, waiting for the copy's confirm would keep the queue from draining.
     if (!broker.canPublish) return false;
-    const helper = helpers.get(wait) ?? retryQueue(queue, wait);
+    const helper = helpers.get(wait) ?? retryQueue(returnTo, wait);
     helpers.set(wait, helper);
-    const { listenerOutbox, options } = broker;
+    const { listenerOutbox } = broker;
     try {
-      const copy = failedCopy(delivery, options.template.beforeSendPostProcessors);
+      const copy = failedCopy(delivery, failures, processors);
       if (isIncomplete(copy)) return false;
       delivery.source.expectSoon?.(delivery);
       const address = { exchange: helper.queue.name, routingKey: delivery.history.routingKey };
@@ -35,7 +38,7 @@ export function brokerWait(
       );
       return true;
     } catch (error) {
-      reporter.logFailure('warn', delivery, error, 'and waits in the process, since its retry queue failed');
+      reporter.note(delivery, `waits in the process, since its retry queue failed: ${messageOf(error)}`);
       return false;
     }
   };

@@ -1,4 +1,5 @@
 import type { Delivery } from '../delivery/delivery.js';
+import { inflated } from '../message/gzip.js';
 import { Header } from '../message/headers.js';
 import { copyForResend } from '../message/history.js';
 import {
@@ -9,24 +10,29 @@ import {
 } from '../message/message.js';
 import { withWireTypes } from '../message/wire.js';
 
-/** A copy of a delivery that has failed, with what its next reader needs to know. */
+/** The post-processors that a listener's messages pass. */
+export interface Processors {
+  beforeSendPostProcessors: readonly MessagePostProcessor[];
+  afterReceivePostProcessors: readonly MessagePostProcessor[];
+}
+
+/** A copy of a delivery that has failed `failures` times, with what its next reader needs to know. */
 export function failedCopy(
   delivery: Delivery,
-  beforeSend: readonly MessagePostProcessor[],
+  failures: number,
+  processors: Processors,
   headers?: MessageHeaders,
 ): Message {
-  const { message, history, source, pack } = delivery;
-  // A member was cut from a pack that had been post-processed, and will be post-processed again when it is read.
-  const member = pack && postProcess(message, beforeSend);
-  const original = member
-    ? { ...member, properties: withWireTypes(member.properties, pack.message.properties) }
-    : message;
-  return copyForResend(original, {
+  const { message, history, source, findings } = delivery;
+  const { member } = findings;
+  const alone = member && sealMember(message, member.pack, processors);
+  return copyForResend(member ? (alone ?? member.pack.message) : message, {
     [Header.queue]: source.queue,
     [Header.failedIn]: history.failedIn,
-    [Header.retryCount]: delivery.attempt,
+    [Header.retryCount]: failures,
     [Header.originalExchange]: history.exchange,
     [Header.originalRoutingKey]: history.routingKey,
+    ...(member && !alone && { [Header.member]: member.index }),
     ...headers,
   });
 }
@@ -34,4 +40,32 @@ export function failedCopy(
 /** Whether something of the original could not be written into `copy`. */
 export function isIncomplete(copy: Message): boolean {
   return copy.properties.headers?.[Header.dropped] !== undefined;
+}
+
+/**
+ * A member as a message of its own. Nothing if the listener could not read that, or if it would lie open where
+ * its pack did not, as for an app that only decrypts. The whole pack then stands for the member.
+ */
+function sealMember(member: Message, pack: Delivery, processors: Processors): Message | undefined {
+  try {
+    const sealed = postProcess(member, processors.beforeSendPostProcessors);
+    const readable = showsBodyOf(postProcess(sealed, processors.afterReceivePostProcessors), member);
+    const exposed =
+      pack.content !== pack.message &&
+      showsBodyOf(sealed, member) &&
+      !showsBodyOf(pack.message, pack.content);
+    if (!readable || exposed) return undefined;
+    return { body: sealed.body, properties: withWireTypes(sealed.properties, pack.message.properties) };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Compression hides nothing. */
+function showsBodyOf(stored: Message, plain: Message): boolean {
+  try {
+    return stored.body === plain.body || inflated(stored).body.equals(inflated(plain).body);
+  } catch {
+    return false;
+  }
 }

@@ -5,8 +5,8 @@ import { Queue } from '../topology/queue.js';
 
 // These names and arguments are stored on users' brokers: never change them.
 
-/** The longest that any of the suffixes below can be. */
-export const LONGEST_SUFFIX = '.crashes.'.length + 16;
+/** The room that a queue's name must leave for the suffixes below. */
+export const LONGEST_SUFFIX = 25;
 
 /** `owner` is the queue's name, or the listener's id if the queue is temporary. */
 export function parkingQueue(owner: string): HelperQueue {
@@ -31,7 +31,10 @@ export function retryQueue(queue: string, wait: number): HelperQueue {
   };
 }
 
-/** Holds an empty message for each time that one message was started and never ended. Classic: it is made often. */
-export function tallyQueue(queue: string, fingerprint: string): Queue {
-  return new Queue(`${queue}.crashes.${fingerprint.slice(0, 16)}`, { type: 'classic', expires: 86_400_000 });
+/** Where the retries of a queue with a length limit go when they are due. Its retry queues are named after this one. */
+export const dueQueue = (queue: string): Queue => new Queue(`${queue}.due`);
+
+/** Holds the crash guard's marks. It is made when a message is first suspected, and goes when none has been for a day. */
+export function crashQueue(queue: string): Queue {
+  return new Queue(`${queue}.crashes`, { type: 'classic', expires: 86_400_000 });
 }

@@ -1,26 +1,23 @@
+import { hostname } from 'node:os';
 import type { Delivery } from '../delivery/delivery.js';
+import type { Failure } from '../delivery/reporter.js';
 import { Header } from '../message/headers.js';
-import {
-  addressed,
-  describeAddress,
-  type Address,
-  type Message,
-  type MessagePostProcessor,
-} from '../message/message.js';
+import { addressed, describeAddress, type Address, type Message } from '../message/message.js';
 import { leadsNowhere, type HelperQueue, type Outbox } from '../publishing/outbox.js';
 import { isRabbitError, messageOf } from '../support/errors.js';
 import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
+import { traceOf } from '../support/trace.js';
 import { routeMessage } from '../topology/routing.js';
 import type { Topology } from '../topology/topology.js';
-import { failedCopy } from './failed-copy.js';
+import { failedCopy, isIncomplete, type Processors } from './failed-copy.js';
 import { parkingQueue } from './helper-queues.js';
 
 const ERROR_TEXT_BYTES = 2048;
+const TRACE_BYTES = 4096;
 
 interface ParkingBroker {
   readonly topology: Topology;
   readonly listenerOutbox: Outbox;
-  readonly options: { template: { beforeSendPostProcessors: readonly MessagePostProcessor[] } };
 }
 
 /** Where the failed messages of one queue go. */
@@ -30,6 +27,7 @@ export class Parking {
   constructor(
     private readonly broker: ParkingBroker,
     private readonly queue: string,
+    private readonly processors: Processors,
     owner = queue,
   ) {
     this.fallback = parkingQueue(owner);
@@ -46,11 +44,19 @@ export class Parking {
   }
 
   /** Resolves, with where the copy went, once it is confirmed and routed. */
-  async park(delivery: Delivery, error: unknown, exchange?: string, routingKey?: string): Promise<string> {
-    const { topology, listenerOutbox, options } = this.broker;
-    const copy = failedCopy(delivery, options.template.beforeSendPostProcessors, {
-      [Header.exceptionMessage]: truncate(messageOf(error), ERROR_TEXT_BYTES),
-    });
+  async park({ delivery, attempt, error }: Failure, exchange?: string, routingKey?: string): Promise<string> {
+    const { topology, listenerOutbox } = this.broker;
+    const trace = traceOf(error);
+    const copyWith = (stacktrace?: string): Message =>
+      failedCopy(delivery, attempt, this.processors, {
+        [Header.exceptionMessage]: truncate(messageOf(error), ERROR_TEXT_BYTES),
+        [Header.exceptionStacktrace]: stacktrace,
+        [Header.parkedAt]: new Date().toISOString(),
+        [Header.parkedBy]: hostname(),
+      });
+    let copy = copyWith(trace && truncate(trace, TRACE_BYTES));
+    // The message's own headers come before the stack.
+    if (isIncomplete(copy)) copy = copyWith();
     const send = async (address: Address): Promise<string> => {
       await listenerOutbox.send(addressed(address, copy), 'park', true, delivery);
       return describeAddress(address);

@@ -28,6 +28,14 @@ export const DEFAULT_RETRY: RetryPolicy = {
   maxInterval: 10_000,
 };
 
+/** For an ordered listener that states no retry: parking a message would let later ones pass it. */
+export const HOLD_ORDER: RetryPolicy = {
+  ...DEFAULT_RETRY,
+  mode: 'stateless',
+  maxAttempts: Infinity,
+  maxInterval: 60_000,
+};
+
 /** The wait after attempt number `attempt`. Whole milliseconds and no jitter: each value is a queue. */
 export function waitAfter(policy: RetryPolicy, attempt: number): number {
   const { initialInterval, multiplier, maxInterval } = policy;

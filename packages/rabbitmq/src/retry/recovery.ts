@@ -1,40 +1,60 @@
-import type { Delivery } from '../delivery/delivery.js';
-import { keepTrying } from '../delivery/keep-trying.js';
-import type { Reporter } from '../delivery/reporter.js';
-import { DONE, REJECTED, type Outcome } from '../delivery/step.js';
+import { keepTrying, obstacle, type Obstacle } from '../delivery/keep-trying.js';
+import type { ListenerState } from '../delivery/listener-state.js';
+import type { Failure, Reporter } from '../delivery/reporter.js';
+import { DONE, REJECTED, RETURNED, type Outcome } from '../delivery/step.js';
 import { messageOf } from '../support/errors.js';
 import type { Parking } from './parking.js';
 import { leavesItToBroker, type MessageRecoverer, type RecoveryContext } from './recoverers.js';
 
-export type Recover = (delivery: Delivery, error: unknown) => Promise<Outcome>;
+export type Recover = (failure: Failure) => Promise<Outcome>;
+
+interface RecoveryParts {
+  recoverer: MessageRecoverer;
+  parking: Parking;
+  state: ListenerState;
+  reporter: Reporter;
+  /** What the log adds about a message that has been put away. */
+  consequence: string;
+}
 
 /** Puts away a message that will not be tried again. Until that has succeeded, the message stays unacked. */
-export function recovery(recoverer: MessageRecoverer, parking: Parking, reporter: Reporter): Recover {
-  async function recoverOnce(delivery: Delivery, error: unknown): Promise<Outcome> {
-    // Rejecting a member would take its whole pack along.
-    if (leavesItToBroker(recoverer) && !delivery.pack) {
-      reporter.parked(delivery, error, 'rejected');
-      return REJECTED;
-    }
-    let parked: Promise<string> | undefined;
-    const park: RecoveryContext['park'] = async (exchange, routingKey) => {
-      await (parked = parking.park(delivery, error, exchange, routingKey));
-    };
-    try {
-      await recoverer.recover(delivery.content, error, { ...delivery.context(), park });
-    } catch (thrown) {
-      if (!parked) reporter.logFailure('error', delivery, thrown, 'and so did its recoverer');
-      parked ??= parking.park(delivery, error);
-    }
-    reporter.parked(delivery, error, parked ? `parked in ${await parked}` : 'recovered');
-    return DONE;
+export function recovery({ recoverer, parking, state, reporter, consequence }: RecoveryParts): Recover {
+  /** Gives where the copy went, or nothing if the listener stopped first. */
+  async function parkForSure(failure: Failure, exchange?: string, key?: string): Promise<string | undefined> {
+    let place: string | undefined;
+    await keepTrying(failure.delivery, state, async (): Promise<Outcome | Obstacle> => {
+      try {
+        place = await parking.park(failure, exchange, key);
+        return DONE;
+      } catch (refusal) {
+        return obstacle(`a failed message cannot be parked. ${messageOf(refusal)}`);
+      }
+    });
+    return place;
   }
 
-  return (delivery, error) =>
-    keepTrying(delivery, reporter, () =>
-      recoverOnce(delivery, error).catch((refusal: unknown) => {
-        reporter.heldUp(delivery, `a failed message cannot be parked. ${messageOf(refusal)}`);
-        return undefined;
-      }),
-    );
+  return async (failure) => {
+    const { delivery, attempt: number, error } = failure;
+    // Rejecting a member would take its whole pack along.
+    if (leavesItToBroker(recoverer) && !delivery.findings.member) {
+      reporter.parked(failure, `rejected${consequence}`);
+      return REJECTED;
+    }
+    let parked: Promise<string | undefined> | undefined;
+    const park: RecoveryContext['park'] = async (exchange, routingKey) => {
+      if (!(await (parked = parkForSure(failure, exchange, routingKey))))
+        throw delivery.source.closing.reason;
+    };
+    try {
+      const context = delivery.context({ number, signal: delivery.source.lost });
+      await recoverer.recover(delivery.content, error, { ...context, park });
+    } catch (thrown) {
+      if (!parked) reporter.failed({ ...failure, error: thrown }, 'and so did its recoverer', 'error');
+      parked ??= parkForSure(failure);
+    }
+    const place = await parked;
+    if (parked && !place) return RETURNED;
+    reporter.parked(failure, (place ? `parked in ${place}` : 'recovered') + consequence);
+    return DONE;
+  };
 }

@@ -1,52 +1,155 @@
 import type { Delivery } from '../delivery/delivery.js';
-import type { Reporter } from '../delivery/reporter.js';
-import { DONE, RETURNED, type Failed, type Handle, type Outcome, type Step } from '../delivery/step.js';
-import { andThen } from '../support/maybe-promise.js';
+import type { Failure, Reporter } from '../delivery/reporter.js';
+import {
+  DONE,
+  RETURNED,
+  type Attempt,
+  type Failed,
+  type Handle,
+  type Outcome,
+  type Permit,
+  type Receive,
+} from '../delivery/step.js';
+import type { Gate } from '../gate/gate.js';
+import { onAbort } from '../support/abort.js';
+import { andThen, deferred, type MaybePromise } from '../support/maybe-promise.js';
 import type { Clock } from '../support/time.js';
+import { advised, type AdviceFunction } from './advice.js';
+import type { Blockers, Retrying } from './blockers.js';
+import type { WaitInBroker } from './broker-wait.js';
 import { isWorthRetrying, waitAfter, type RetryPolicy } from './policy.js';
 import { isRejection } from './recoverers.js';
 import type { Recover } from './recovery.js';
+import { askedWait, roundedWait } from './retry-after.js';
 
 export interface RetryParts {
   policy: RetryPolicy;
   /** A caller is told of a failure at once, unless the listener itself asked for retries. */
   retriesRequests: boolean;
-  /** Says whether the broker now holds a copy that will come back after `wait`. */
-  waitInBroker?: (delivery: Delivery, wait: number) => Promise<boolean>;
+  advice: readonly AdviceFunction[];
+  gate: Gate;
+  waitInBroker?: WaitInBroker;
+  /** Given if the listener is ordered. */
+  blockers?: Blockers;
   recover: Recover;
   reporter: Reporter;
   clock: Clock;
 }
 
-/** Tries a failed delivery again, and hands it to the recoverer at last. No failure gets past this step. */
-export function retry({ policy, retriesRequests, waitInBroker, recover, reporter, clock }: RetryParts): Step {
-  const mayRetry = (delivery: Delivery, { error, final }: Failed): boolean =>
-    !final &&
-    !isRejection(error) &&
-    delivery.attempt < policy.maxAttempts &&
-    (retriesRequests || !delivery.isRequest) &&
-    isWorthRetrying(policy, error);
+/** The delivery stays in the process, and after `wait` asks the gate for attempt `next`. */
+interface Again {
+  kind: 'again';
+  failure: Failure;
+  next: number;
+  wait: number;
+}
 
-  async function afterFailure(next: Handle, delivery: Delivery, outcome: Outcome): Promise<Outcome> {
-    const { source } = delivery;
-    while (outcome.kind === 'failed') {
-      // The broker has the delivery back already, so a copy would be a second one.
-      if (source.lost.aborted) return RETURNED;
-      if (!mayRetry(delivery, outcome)) return recover(delivery, outcome.error);
+type Conclusion = Outcome | Again;
 
-      const wait = waitAfter(policy, delivery.attempt);
-      reporter.retrying(delivery, outcome.error, wait);
-      if (await waitInBroker?.(delivery, wait)) return DONE;
-      await clock.sleep(wait, source.stopping);
-      if (!source.accepting) return RETURNED;
-      delivery.attempt++;
-      outcome = await next(delivery);
-    }
+/** Makes attempts at a delivery, each with the gate's permit, until it is done or put away. No failure gets past it. */
+export function retry(parts: RetryParts, next: Handle): Receive {
+  const { policy, retriesRequests, advice, gate, waitInBroker, blockers, recover, reporter, clock } = parts;
+
+  function admit<T>(
+    delivery: Delivery,
+    number: number,
+    then: (it: Conclusion) => MaybePromise<T>,
+    withdrawn?: AbortSignal,
+  ): MaybePromise<T | Outcome> {
+    const run = (permit?: Permit): MaybePromise<T> => {
+      const attempt: Attempt = { number, signal: delivery.source.lost, permit };
+      const leave = (conclusion: Conclusion): MaybePromise<T> => {
+        permit?.leave();
+        return then(conclusion);
+      };
+      const concluded = (outcome: Outcome): MaybePromise<Conclusion> => conclude(delivery, attempt, outcome);
+      if (advice.length === 0) return andThen(next(delivery, attempt), (it) => andThen(concluded(it), leave));
+      return advised(advice, delivery.context(attempt), () => next(delivery, attempt), concluded).then(leave);
+    };
+    const { fault, suspicion } = delivery.findings;
+    // It will not reach the handler, so it need not wait for a slot.
+    if (fault) return run();
+    return gate.admit(
+      { delivery, hasFailed: number > 1 || !!withdrawn, alone: !!suspicion?.crashes, withdrawn },
+      run,
+    );
+  }
+
+  function conclude(delivery: Delivery, attempt: Attempt, outcome: Outcome): MaybePromise<Conclusion> {
+    if (outcome.kind === 'failed') return afterFailure(delivery, attempt.number, outcome);
+    if (outcome.kind === 'done' && attempt.permit?.used) gate.succeeded();
     return outcome;
   }
 
-  return (next) => (delivery) =>
-    andThen(next(delivery), (outcome) =>
-      outcome.kind === 'failed' ? afterFailure(next, delivery, outcome) : outcome,
-    );
+  async function afterFailure(
+    delivery: Delivery,
+    attempt: number,
+    { error, final }: Failed,
+  ): Promise<Conclusion> {
+    const { source, isRequest } = delivery;
+    const failure = { delivery, attempt, error };
+    // After a loss the broker has the delivery back already, so a copy would be a second one.
+    if (source.lost.aborted || isStop(error, source.stopping)) return RETURNED;
+    if (final || isRejection(error) || (isRequest && !retriesRequests)) return recover(failure);
+
+    const asked = askedWait(error);
+    if (asked !== undefined) return again(failure, attempt, waitInBroker ? roundedWait(asked) : asked);
+    if (!isWorthRetrying(policy, error)) return recover(failure);
+    if (!isRequest && gate.failed(attempt === 1, error)) {
+      reporter.failed(failure, 'and waits for the circuit breaker with no attempt used');
+      return { kind: 'again', failure, next: attempt, wait: 0 };
+    }
+    return attempt < policy.maxAttempts
+      ? again(failure, attempt + 1, waitAfter(policy, attempt))
+      : recover(failure);
+  }
+
+  async function again(failure: Failure, next: number, wait: number): Promise<Conclusion> {
+    reporter.retrying(failure, wait);
+    return (await waitInBroker?.(failure.delivery, next - 1, wait))
+      ? DONE
+      : { kind: 'again', failure, next, wait };
+  }
+
+  async function repeat(first: Again): Promise<Outcome> {
+    const { delivery } = first.failure;
+    const retrying: Retrying = { latest: first.failure, giveUp: new AbortController(), end: deferred() };
+    const { signal: givenUp } = retrying.giveUp;
+    const interrupt = new AbortController();
+    const stopWatching = onAbort(delivery.source.closing, () => interrupt.abort());
+    onAbort(givenUp, () => {
+      interrupt.abort();
+      gate.review();
+    });
+
+    let conclusion: Conclusion = first;
+    while (conclusion.kind === 'again' && !givenUp.aborted) {
+      retrying.latest = conclusion.failure;
+      blockers?.failed(retrying);
+      if (conclusion.wait > 0 && delivery.source.accepting)
+        await clock.sleep(conclusion.wait, interrupt.signal);
+      const goesOn: boolean = delivery.source.accepting && !givenUp.aborted;
+      conclusion = goesOn ? await admit(delivery, conclusion.next, (it) => it, givenUp) : RETURNED;
+    }
+    stopWatching();
+    const parks = givenUp.aborted && /again|returned/.test(conclusion.kind) && !delivery.source.lost.aborted;
+    const outcome = parks
+      ? await recover(retrying.latest)
+      : conclusion.kind === 'again'
+        ? RETURNED
+        : conclusion;
+    retrying.end.resolve(parks && outcome.kind !== 'returned');
+    return outcome;
+  }
+
+  const untilEnd = (conclusion: Conclusion): MaybePromise<Outcome> =>
+    conclusion.kind === 'again' ? repeat(conclusion) : conclusion;
+  return (delivery) => admit(delivery, delivery.history.failures + 1, untilEnd);
+}
+
+/** Node's own functions throw an `AbortError` with the signal's reason as its cause. */
+export function isStop(error: unknown, stopping: AbortSignal): boolean {
+  return (
+    stopping.aborted && (error === stopping.reason || (error as Error | undefined)?.cause === stopping.reason)
+  );
 }

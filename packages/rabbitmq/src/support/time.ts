@@ -9,6 +9,8 @@ export interface Clock {
   /** Whether `now` has no fraction of a millisecond cut off. */
   readonly exact?: boolean;
   now(): number;
+  /** A time that never jumps, for measuring waits. `now` by default. */
+  monotonic?(): number;
   /** Keeps a virtual clock from skipping ahead while a handler runs. */
   hold?(work: PromiseLike<unknown>): void;
   /** Resolves after `ms`, or as soon as `signal` aborts. */
@@ -17,8 +19,11 @@ export interface Clock {
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  monotonic: () => performance.now(),
   sleep: (ms, signal) => delay(ms, undefined, { signal }).catch(ignore),
 };
+
+export const timeOf = (clock: Clock): number => clock.monotonic?.() ?? clock.now();
 
 /** The wait after `failures` failures in a row: doubling from 100 ms up to 3 s, with jitter. */
 export function backoff(failures: number): number {

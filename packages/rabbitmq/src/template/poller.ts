@@ -3,8 +3,8 @@ import type { Broker } from '../broker/broker.js';
 import { ChannelPool } from '../connection/channel-pool.js';
 import type { DriverChannel } from '../connection/driver.js';
 import { Delivery, type DeliverySource } from '../delivery/delivery.js';
-import { DONE, RETURNED, type Failed, type Handle } from '../delivery/step.js';
-import { keepOrder } from '../listener/steps/order.js';
+import { DONE, RETURNED, type Failed, type Handle, type Receive } from '../delivery/step.js';
+import { Lanes } from '../gate/lanes.js';
 import { open } from '../listener/steps/open.js';
 import type { ReceivedMessage } from '../message/message.js';
 import { Parking } from '../retry/parking.js';
@@ -46,31 +46,41 @@ export class Poller {
     invoke: Handle,
     failures: Failed[],
   ): Promise<void> {
-    const { converter, afterReceivePostProcessors } = this.broker.options.template;
+    const { template } = this.broker.options;
     const loss = new AbortController();
     const stopWatching = channel.onClose(() =>
       loss.abort(new RabbitError('CLOSED', 'The channel was closed.')),
     );
     const source = {
       queue,
-      converter,
+      converter: template.converter,
       accepting: true,
-      stopping: loss.signal,
+      closing: loss.signal,
+      stopping: this.broker.closing,
       lost: loss.signal,
-      outlast: ignore,
+      timedOut: false,
+      writtenOff: Promise.resolve(),
+      finishBeforeClose: ignore,
     };
 
-    const attempt: Handle = async (delivery) => {
-      const outcome = await invoke(delivery);
+    const attempt: Receive = async (delivery) => {
+      const first = delivery.firstAttempt();
+      const outcome = await invoke(delivery, first);
       if (outcome.kind !== 'failed') return outcome;
       failures.push(outcome);
       // An unreadable message would be at the head of the queue for ever.
-      const parking = outcome.final && new Parking(this.broker, queue).park(delivery, outcome.error);
+      const parking =
+        outcome.final &&
+        new Parking(this.broker, queue, template).park({
+          delivery,
+          attempt: first.number,
+          error: outcome.error,
+        });
       if (await Promise.resolve(parking).catch(() => false)) return DONE;
-      source.accepting = false;
       return RETURNED;
     };
-    const pipeline = open(afterReceivePostProcessors)(keepOrder(undefined)(attempt));
+    const lanes = new Lanes(ignore);
+    const pipeline = open(template.afterReceivePostProcessors)((member) => lanes.run('', member, attempt));
     const outcome = await pipeline(new Delivery(source satisfies DeliverySource, message));
     stopWatching();
     if (channel.closed) {

@@ -109,11 +109,11 @@ export class RabbitTemplate {
    * If `handler` throws, the message goes back to the queue and this rejects.
    */
   receive(queue: string, handler: (message: Message, context: MessageContext) => unknown): Promise<boolean> {
-    return this.poller.poll(queue, (delivery) => {
-      if (delivery.unreadable) return failedForGood(delivery.unreadable);
+    return this.poller.poll(queue, (delivery, attempt) => {
+      if (delivery.findings.fault) return failedForGood(delivery.findings.fault.error);
       const { body, properties } = delivery.content;
       try {
-        return outcomeOf(handler({ body, properties }, delivery.context()));
+        return outcomeOf(handler({ body, properties }, delivery.context(attempt)));
       } catch (error) {
         return failed(error);
       }

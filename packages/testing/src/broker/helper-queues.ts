@@ -8,4 +8,4 @@ export const isWaitingRoom = (queue: string): boolean => /(\.retry|^warren\.dela
 
 /** One that only the core reads. */
 export const isHelper = (queue: string): boolean =>
-  isWaitingRoom(queue) || queue === DUE_QUEUE || /\.crashes\.[\da-f]{16}$/.test(queue);
+  isWaitingRoom(queue) || queue === DUE_QUEUE || queue.endsWith('.crashes');

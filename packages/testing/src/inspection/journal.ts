@@ -37,7 +37,8 @@ export class Journal {
 
   /** Notes a publish that succeeded, and that `queues` took. */
   notePublished(message: AddressedMessage, queues: string[]): void {
-    if (queues.length > 0 && queues.every(isHelper)) return;
+    const isDueRetry = isFailedCopy(message) && message.exchange === `${queues[0]}.retry`;
+    if (isDueRetry || (queues.length > 0 && queues.every(isHelper))) return;
     // An app that sends a dead letter on keeps its headers, but the delivery that failed is long settled.
     const parks =
       isFailedCopy(message) && this.isHandling(message.properties.headers?.[Header.queue] as string);

@@ -84,7 +84,7 @@ export class Pacer {
       if (skips + sum(loads, deliveries) <= most) return;
       const busy = loads.filter((it) => it.unacked > 0 || deliveries(it) > 0);
       throw new Error(
-        `The app is still busy with ${names(busy)} after ${most} deliveries and waits. A retry may be endless, or ` +
+        `The app is still busy with ${names(busy)} after ${most} deliveries and waits. A retry may be endless, as on an ordered listener by default, or ` +
           'listeners may feed each other. Use kit.advance(ms) to let a set time pass, or raise maxSteps.',
       );
     };

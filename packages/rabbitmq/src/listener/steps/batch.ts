@@ -1,74 +1,106 @@
-import { Delivery } from '../../delivery/delivery.js';
+import type { Delivery } from '../../delivery/delivery.js';
 import {
   DONE,
   failedForGood,
+  type Attempt,
   type Failed,
   type Handle,
   type Outcome,
+  type Permit,
   type Step,
 } from '../../delivery/step.js';
+import { BATCH_TIMEOUT, type Gate } from '../../gate/gate.js';
+import { askedWait } from '../../retry/retry-after.js';
+import { isStop } from '../../retry/retry-step.js';
 import { isRabbitError } from '../../support/errors.js';
-import { andThen, ignore, isThenable, type MaybePromise } from '../../support/maybe-promise.js';
+import { isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { Clock } from '../../support/time.js';
 
 interface Member {
   delivery: Delivery;
+  attempt: Attempt;
   payload: unknown;
   settle: (outcome: Outcome) => void;
 }
 
-const isStillRunning = ({ final, error }: Failed): boolean =>
-  final && isRabbitError(error, 'HANDLER_TIMEOUT');
+interface BatchParts {
+  read: (delivery: Delivery) => MaybePromise<unknown>;
+  gate: Gate;
+  clock: Clock;
+}
 
-/** Passes deliveries on in lists. A list that fails is halved until the failure has one owner. */
-export function gatherBatches(
-  { size, timeout = 1000 }: { size: number; timeout?: number },
-  read: (delivery: Delivery) => MaybePromise<unknown>,
-  clock: Clock,
-): Step {
-  async function run(next: Handle, members: Member[]): Promise<void> {
-    const { source, message } = (members[0] as Member).delivery;
-    const whole = new Delivery(source, message);
-    whole.batch = { members: members.map((it) => it.delivery), payloads: members.map((it) => it.payload) };
-    const outcome = await next(whole);
-    if (outcome.kind !== 'failed' || members.length === 1 || isStillRunning(outcome)) {
-      for (const { settle } of members) settle(outcome.kind === 'done' ? DONE : outcome);
-      return;
-    }
-    const half = Math.ceil(members.length / 2);
-    await run(next, members.slice(0, half));
-    await run(next, members.slice(half));
+const LONGEST_PAUSE = 100;
+
+/**
+ * Joins the deliveries that share a permit into one call. A list that fails is halved until the failure has one
+ * owner, and each half asks the gate again.
+ */
+export function joinBatches({ read, gate, clock }: BatchParts): Step {
+  return (next) => {
+    const gathering = new WeakMap<Permit, { members: Member[]; timer: AbortController; closed: boolean }>();
+    return (delivery, attempt) =>
+      new Promise((settle) => {
+        const { permit } = attempt;
+        const member = { delivery, attempt, payload: undefined, settle };
+        let batch = permit && gathering.get(permit);
+        if (!permit || batch?.closed) return void start(next, [member]);
+        if (!batch)
+          gathering.set(permit, (batch = { members: [], timer: new AbortController(), closed: false }));
+        const { members, timer } = batch;
+        const close = (): void => {
+          if (batch.closed) return;
+          batch.closed = true;
+          timer.abort();
+          void start(next, members, permit);
+        };
+        if (members.push(member) === permit.size) close();
+        // Advice or the crash guard may keep a member away, and the rest go on without it.
+        else if (members.length === 1)
+          queueMicrotask(() => batch.closed || void clock.sleep(BATCH_TIMEOUT, timer.signal).then(close));
+      });
+  };
+
+  async function start(next: Handle, all: Member[], permit?: Permit): Promise<void> {
+    const reads = all.map(readInto);
+    const readable = reads.some(isThenable) ? await Promise.all(reads as Promise<boolean>[]) : reads;
+    const members = all.filter((_, index) => readable[index]);
+    if (members.length > 0) await bisect(next, members, 0, permit);
   }
 
-  return (next) => {
-    let open: { members: Member[]; timer: AbortController } | undefined;
-    const flush = (): void => {
-      const batch = open;
-      open = undefined;
-      batch?.timer.abort();
-      if (batch) void run(next, batch.members);
-    };
-    const begin = ({ source }: Delivery): NonNullable<typeof open> => {
-      const batch = { members: [], timer: new AbortController() };
-      const { signal } = batch.timer;
-      source.stopping.addEventListener('abort', flush, { signal });
-      clock.sleep(source.accepting ? timeout : 0, signal).then(() => signal.aborted || flush(), ignore);
-      return batch;
-    };
-    const join = (delivery: Delivery, payload: unknown): Promise<Outcome> =>
-      new Promise((settle) => {
-        open ??= begin(delivery);
-        if (open.members.push({ delivery, payload, settle }) >= size) flush();
-      });
+  function readInto(member: Member): MaybePromise<boolean> {
+    const keep = (payload: unknown): boolean => ((member.payload = payload), true);
+    const refuse = (error: unknown): boolean => (member.settle(failedForGood(error)), false);
+    try {
+      const payload = read(member.delivery);
+      return isThenable(payload) ? (payload as Promise<unknown>).then(keep, refuse) : keep(payload);
+    } catch (error) {
+      return refuse(error);
+    }
+  }
 
-    return (delivery) => {
-      try {
-        const payload = read(delivery);
-        const joined = andThen(payload, (it) => join(delivery, it));
-        return isThenable(payload) ? (joined as Promise<Outcome>).catch(failedForGood) : joined;
-      } catch (error) {
-        return failedForGood(error);
-      }
+  /** Gives how many calls in a row have failed, by which the next is paced. */
+  async function bisect(next: Handle, members: Member[], failures: number, permit?: Permit): Promise<number> {
+    const { delivery, attempt } = members[0] as Member;
+    const call = (own: Permit): Promise<Outcome> => {
+      const outcome = Promise.resolve(next(delivery, { ...attempt, permit: own, batch: members }));
+      own.holdFor(outcome);
+      return outcome;
     };
-  };
+    if (failures > 0) await clock.sleep(Math.min(2 ** failures, LONGEST_PAUSE), delivery.source.closing);
+    const outcome = await (permit
+      ? call(permit)
+      : gate.admit({ delivery, hasFailed: true, alone: true }, call));
+    if (outcome.kind === 'failed' && members.length > 1 && hasOneOwner(outcome, delivery)) {
+      const half = Math.ceil(members.length / 2);
+      return bisect(next, members.slice(half), await bisect(next, members.slice(0, half), failures + 1));
+    }
+    for (const { settle } of members) settle(outcome.kind === 'done' ? DONE : outcome);
+    return outcome.kind === 'failed' ? failures + 1 : 0;
+  }
+}
+
+/** Whether halving can tell anything. It cannot beside a call that is still running, or if the handler asked to wait. */
+function hasOneOwner({ final, error }: Failed, { source }: Delivery): boolean {
+  const stillRunning = final && isRabbitError(error, 'HANDLER_TIMEOUT');
+  return !stillRunning && askedWait(error) === undefined && !isStop(error, source.stopping);
 }

@@ -1,35 +1,38 @@
 import { Delivery } from '../../delivery/delivery.js';
-import { DONE, RETURNED, type Outcome, type Step } from '../../delivery/step.js';
-import { postProcess, type Message, type MessagePostProcessor } from '../../message/message.js';
-import { isPack, unpack } from '../../message/pack.js';
+import { DONE, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
+import { postProcess, type MessagePostProcessor } from '../../message/message.js';
+import { chosenMember, isPack, unpack } from '../../message/pack.js';
 import { isThenable } from '../../support/maybe-promise.js';
 
-/** Runs the post-processors, and passes on each member of a pack as a delivery of its own. */
-export function open(processors: readonly MessagePostProcessor[]): Step {
-  return (next) => (delivery) => {
-    let members: Message[] | undefined;
-    try {
-      delivery.content = postProcess(delivery.message, processors);
-      if (isPack(delivery.content)) members = unpack(delivery.content);
-    } catch (error) {
-      delivery.unreadable = error;
-    }
-    if (!members) return next(delivery);
+/** Runs the post-processors. A pack becomes a list of its members, each a delivery of its own. */
+export function opened(
+  delivery: Delivery,
+  processors: readonly MessagePostProcessor[],
+): Delivery | Delivery[] {
+  const { source, message, findings, receivedAt } = delivery;
+  if (findings.fault) return delivery;
+  try {
+    const content = postProcess(message, processors);
+    const pack = content === message ? delivery : delivery.with({ content });
+    if (!isPack(content)) return pack;
 
-    const { exchange, routingKey, redelivered, deliveryTag } = delivery.message;
-    const pack = { begun: false, message: delivery.message };
-    const outcomes = members.map(({ body, properties }) => {
-      const member = new Delivery(delivery.source, {
-        body,
-        properties,
-        exchange,
-        routingKey,
-        redelivered,
-        deliveryTag,
-      });
-      member.pack = pack;
-      return next(member);
+    const { exchange, routingKey, redelivered, deliveryTag } = message;
+    return unpack(content).map(({ body, properties }, place) => {
+      const member = { pack, index: chosenMember(content) ?? place };
+      const own = { body, properties, exchange, routingKey, redelivered, deliveryTag };
+      return new Delivery(source, own, { member, suspicion: findings.suspicion }, receivedAt);
     });
+  } catch (error) {
+    return delivery.with({ fault: { error } });
+  }
+}
+
+/** Passes on what `opened` gives. A pack is done when all its members are. */
+export function open(processors: readonly MessagePostProcessor[]): Step<Receive> {
+  return (next) => (delivery) => {
+    const members = opened(delivery, processors);
+    if (!Array.isArray(members)) return next(members);
+    const outcomes = members.map((member) => next(member));
     return outcomes.some(isThenable)
       ? Promise.all(outcomes as Promise<Outcome>[]).then(outcomeOfAll)
       : outcomeOfAll(outcomes as Outcome[]);

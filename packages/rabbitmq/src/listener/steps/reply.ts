@@ -1,10 +1,13 @@
 import type { Delivery } from '../../delivery/delivery.js';
+import { keepTrying, obstacle, type Obstacle } from '../../delivery/keep-trying.js';
+import type { ListenerState } from '../../delivery/listener-state.js';
 import type { Reporter } from '../../delivery/reporter.js';
 import { DONE, failed, failedForGood, type Outcome, type Step } from '../../delivery/step.js';
 import { Header } from '../../message/headers.js';
+import type { Message } from '../../message/message.js';
 import { leadsNowhere } from '../../publishing/outbox.js';
 import type { Recover } from '../../retry/recovery.js';
-import { messageOf } from '../../support/errors.js';
+import { isRabbitError, messageOf } from '../../support/errors.js';
 import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
 import { truncate } from '../../support/text.js';
 import type { Replier } from '../replier.js';
@@ -12,40 +15,45 @@ import type { Replier } from '../replier.js';
 const ERROR_TEXT_BYTES = 2048;
 
 /** Sends a result on, confirmed before the ack. Drops a request whose caller has stopped waiting. */
-export function sendResult(replier: Replier, hasSendTo: boolean, reporter: Reporter): Step {
-  const send = (delivery: Delivery, outcome: Outcome): MaybePromise<Outcome> => {
-    if (outcome.kind !== 'done' || !outcome.reply) return outcome;
-    const notSent = (error: unknown): Outcome => {
-      // A caller that has gone away is no failure, but a @SendTo address that leads nowhere is.
-      if (!delivery.isRequest || !leadsNowhere(error)) return failed(error);
-      reporter.note(delivery, `was handled, but its caller has gone. ${messageOf(error)}`);
-      return DONE;
+export function sendResult(
+  replier: Replier,
+  hasSendTo: boolean,
+  state: ListenerState,
+  reporter: Reporter,
+): Step {
+  function send(delivery: Delivery, reply: Message): MaybePromise<Outcome> {
+    // The handler's work is done, so a broker that is away or blocking is waited for.
+    const judge = (error: unknown): Outcome | Obstacle => {
+      const waits = isRabbitError(error, 'PUBLISH_TIMEOUT', 'BUFFER_FULL');
+      if (delivery.isRequest && (leadsNowhere(error) || (waits && hasExpired(delivery)))) {
+        reporter.note(delivery, `was handled, but its caller has gone. ${messageOf(error)}`);
+        return DONE;
+      }
+      return waits ? obstacle(`a handler's result cannot be sent. ${messageOf(error)}`) : failed(error);
     };
+    const again = async (): Promise<void> => replier.send(delivery, reply);
+    const persist = (error: unknown): Promise<Outcome> =>
+      keepTrying(delivery, state, () => again().then(() => DONE, judge), Promise.resolve(judge(error)));
     try {
-      return replier.send(delivery, outcome.reply)?.then(() => DONE, notSent) ?? DONE;
+      return replier.send(delivery, reply)?.then(() => DONE, persist) ?? DONE;
     } catch (error) {
       return failed(error);
     }
-  };
+  }
 
-  return (next) => (delivery) => {
-    if (
-      delivery.message.properties.headers?.[Header.mqttResponseTopic] !== undefined &&
-      !delivery.isRequest
-    ) {
+  return (next) => (delivery, attempt) => {
+    const { isRequest, message } = delivery;
+    if (!isRequest && message.properties.headers?.[Header.mqttResponseTopic] !== undefined) {
       reporter.note(delivery, 'is an MQTT request, which is handled but gets no reply.');
     }
-    if (!delivery.isRequest && !hasSendTo) return next(delivery);
-    if (delivery.isRequest && hasExpired(delivery)) {
-      reporter.logFailure(
-        'warn',
-        delivery,
-        "its caller's deadline has passed, by this host's clock",
-        'and dropped it',
-      );
+    if (!isRequest && !hasSendTo) return next(delivery, attempt);
+    if (isRequest && hasExpired(delivery)) {
+      reporter.note(delivery, "was dropped: its caller's deadline has passed, by this host's clock.");
       return DONE;
     }
-    return andThen(next(delivery), (outcome) => send(delivery, outcome));
+    return andThen(next(delivery, attempt), (outcome) =>
+      outcome.kind === 'done' && outcome.reply ? send(delivery, outcome.reply) : outcome,
+    );
   };
 }
 
@@ -59,25 +67,27 @@ export function encodeResult(replier: Replier, hasSendTo: boolean): Step {
       return failedForGood(error);
     }
   };
-  return (next) => (delivery) =>
+  return (next) => (delivery, attempt) =>
     delivery.isRequest || hasSendTo
-      ? andThen(next(delivery), (outcome) => encode(delivery, outcome))
-      : next(delivery);
+      ? andThen(next(delivery, attempt), (outcome) => encode(delivery, outcome))
+      : next(delivery, attempt);
 }
 
-/** Telling the caller settles a failed request. It is parked only if even that fails. */
+/** Telling the caller settles a failed request. Otherwise it is parked, unless the caller has stopped waiting. */
 export function answerFailures(replier: Replier, reporter: Reporter, recover: Recover): Recover {
-  return async (delivery, error) => {
-    if (!delivery.isRequest) return recover(delivery, error);
+  return async (failure) => {
+    const { delivery, error } = failure;
+    if (!delivery.isRequest) return recover(failure);
     try {
       await replier.send(
         delivery,
         replier.encode(delivery, { error: truncate(messageOf(error), ERROR_TEXT_BYTES) }),
       );
+      reporter.failed(failure, 'and told its caller');
     } catch {
-      return recover(delivery, error);
+      if (!hasExpired(delivery)) return recover(failure);
+      reporter.failed(failure, 'after its caller had stopped waiting');
     }
-    reporter.logFailure('warn', delivery, error, 'and told its caller');
     return DONE;
   };
 }

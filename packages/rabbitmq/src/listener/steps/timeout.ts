@@ -12,11 +12,10 @@ export function limitTime(timeout: number): Step {
   const tooLate = (text: string): RabbitError =>
     new RabbitError('HANDLER_TIMEOUT', `The handler took more than its timeout of ${timeout} ms${text}.`);
 
-  return (next) => async (delivery) => {
+  return (next) => async (delivery, attempt) => {
     const { lost } = delivery.source;
     const call = new AbortController();
-    delivery.signal = call.signal;
-    const running = next(delivery);
+    const running = next(delivery, { ...attempt, signal: call.signal });
     if (!isThenable(running)) return running;
 
     // Not AbortSignal.any: on Node 20 the long-lived signal would keep a record of every call.
@@ -29,7 +28,6 @@ export function limitTime(timeout: number): Step {
       return failedForGood(tooLate(`, and was still running ${grace} ms after context.signal aborted`));
     } finally {
       stopWatching();
-      delivery.signal = lost;
     }
   };
 }

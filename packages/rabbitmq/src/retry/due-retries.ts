@@ -1,0 +1,40 @@
+import type { DriverChannel } from '../connection/driver.js';
+import { copyForResend } from '../message/history.js';
+import { addressed, type ReceivedMessage } from '../message/message.js';
+import type { Outbox } from '../publishing/outbox.js';
+import { backoff, systemClock } from '../support/time.js';
+import { dueQueue, returnRoute } from './helper-queues.js';
+
+const PREFETCH = 32;
+/** So that the longest pause is below a second. */
+const MOST_DOUBLINGS = 4;
+
+/**
+ * Moves retries that are due back into a queue with a length limit, as soon as it has room. The broker's own
+ * dead-lettering would try a full queue again only after three minutes. `ended` is told if it cannot go on.
+ */
+export async function returnDueRetries(
+  channel: DriverChannel,
+  outbox: Outbox,
+  queue: string,
+  ended: () => void,
+): Promise<void> {
+  const [{ name: exchange }] = returnRoute(queue);
+  const move = async (message: ReceivedMessage): Promise<void> => {
+    for (let refusals = 1; !channel.closed; refusals++) {
+      try {
+        await outbox.send(
+          addressed({ exchange, routingKey: message.routingKey }, copyForResend(message, {})),
+          'retry',
+        );
+        return channel.ack(message.deliveryTag, false);
+      } catch {
+        await systemClock.sleep(backoff(Math.min(refusals, MOST_DOUBLINGS)));
+      }
+    }
+  };
+  channel.onClose(ended);
+  await channel.consume(dueQueue(queue).name, { prefetch: PREFETCH }, (message) =>
+    message ? void move(message) : ended(),
+  );
+}

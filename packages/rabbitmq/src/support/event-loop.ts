@@ -1,0 +1,18 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { MaybePromise } from './maybe-promise.js';
+
+const LONGEST_RUN = 5;
+
+/** Since when handlers have had the event loop, and its next turn. One for the process, as the loop is. */
+let run: { since: number; ended: Promise<void> } | undefined;
+
+/**
+ * Calls `work` now or, once handlers have had a few milliseconds, after the event loop's next turn. A backlog of
+ * busy handlers would otherwise keep acks and heartbeats from being sent.
+ */
+export function whenLoopIsFree<T>(work: () => MaybePromise<T>): MaybePromise<T> {
+  const now = performance.now();
+  run ??= { since: now, ended: nextTurn().then(() => (run = undefined)) };
+  return now - run.since < LONGEST_RUN ? work() : run.ended.then(() => whenLoopIsFree(work));
+}
