@@ -1,7 +1,7 @@
 import { deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { Type } from 'class-transformer';
+import { Expose, Type } from 'class-transformer';
 import { IsInt, IsString, ValidateNested } from 'class-validator';
 import { z } from 'zod';
 import {
@@ -236,4 +236,76 @@ describe('data that a class says nothing about', () => {
     const race = await inbox.first();
     expect([race.k199999, Object.keys(race.wide).length]).toEqual([199_999, 200_000]);
   }, 20_000);
+});
+
+describe('without a broker', () => {
+  const converter = new JsonMessageConverter();
+  const read = (body: string | Buffer, contentType = 'application/json', type?: any) =>
+    converter.fromMessage({ body: Buffer.from(body), properties: { contentType } }, type) as any;
+  const as = (type: any, body: string) =>
+    new JsonMessageConverter({ typeIds: { it: type } }).fromMessage({
+      body: Buffer.from(body),
+      properties: { contentType: 'application/json', headers: { __TypeId__: 'it' } },
+    });
+
+  it('believes a byte-order mark over the label, and garbles nothing that is labelled as ASCII', () => {
+    const utf16 = Buffer.from('\ufeff{"a":"ë"}', 'utf16le');
+
+    expect([
+      read(utf16, 'text/plain; charset=utf-16be'),
+      read(utf16, 'application/octet-stream'),
+      read('\ufeff{"a":"ë"}', 'text/plain; charset=iso-8859-1'),
+      read('{"a":"ë"}', 'text/plain; charset=US-ASCII'),
+    ]).toEqual(Array(4).fill({ a: 'ë' }));
+    expect(() => read(Buffer.from('fffe000061000000', 'hex'), 'text/plain')).toThrow('not text');
+  });
+
+  it('refuses JSON that is invalid in its charset, even if it is labelled as bytes', () => {
+    const other = Buffer.from('{"\xff\x01', 'latin1');
+
+    expect(() => read(Buffer.from('{"a":"ë"}', 'latin1'), 'application/octet-stream')).toThrow('not text');
+    expect(read(other, 'application/octet-stream')).toEqual(other);
+  });
+
+  it('reads a long text beside a large number in memory of about its size', () => {
+    const texts = ['a'.repeat(8e6), '"\\'.repeat(1e5), '\\', '":1,', ''];
+    const body = `{"texts":${JSON.stringify(texts)},"\\"" :1851234567890123457}`;
+
+    const before = process.memoryUsage().heapUsed;
+    const value = read(body);
+
+    expect(process.memoryUsage().heapUsed - before).toBeLessThan(10 * body.length);
+    expect(value).toEqual({ texts, '"': '1851234567890123457' });
+  });
+
+  it('neither rounds nor garbles a value for @Type, and quotes none in its error', () => {
+    class Order {
+      @Type(() => Number) count?: number;
+      @Type(() => BigInt) id?: bigint;
+      @Type(() => String) note?: string;
+      @Type(() => Buffer) file?: Buffer;
+    }
+    const objects = { count: { a: 1 }, id: { a: 1 }, note: { toString: 1 }, file: { length: 9 } };
+
+    for (const prefix of ['+', '0', ' '])
+      expect(() => as(Order, `{"count":"${prefix}1851234567890123457"}`)).toThrow('would round');
+    for (const id of ['""', 'true', '"secret"'])
+      expect(() => as(Order, `{"id":${id}}`)).toThrow(/^@Type\(\(\) => BigInt\) needs a whole number$/);
+    expect(as(Order, JSON.stringify(objects))).toEqual(objects);
+    expect(as(Order, '{"count":"007","note":{"a":1},"file":{"type":"Buffer","data":[1]}}')).toEqual({
+      count: 7,
+      note: { a: 1 },
+      file: Buffer.of(1),
+    });
+  });
+
+  it('gives a field the key that @Expose names, whatever else has that name', () => {
+    class Car {
+      @Expose({ name: 'id' }) externalId?: string;
+      @Type(() => Number) id?: number;
+      @Expose({ name: 'constructor' }) maker?: string;
+    }
+
+    expect(as(Car, '{"id":"5"}')).toEqual({ externalId: '5' });
+  });
 });

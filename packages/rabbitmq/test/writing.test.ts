@@ -199,3 +199,28 @@ it("follows class-transformer's decorators as class-transformer does, both ways"
     { seed: 20_270_102, numRuns: 300 },
   );
 });
+
+const json = (payload: unknown) => new JsonMessageConverter().toMessage(payload).body.toString();
+
+it('writes plain data and a subclass as the subtype that they stand for', () => {
+  const subTypes = [{ name: 'card', value: Card }];
+  class Wallet {
+    @Type(() => Object, { discriminator: { property: 'kind', subTypes } })
+    methods = [{ last4: '4242', number: '1', kind: 'card' }, new (class extends Card {})()];
+  }
+
+  expect(JSON.parse(json(new Wallet())).methods).toEqual(Array(2).fill({ last4: '4242', kind: 'card' }));
+});
+
+it('neither rounds nor garbles an object for @Type', () => {
+  const decimal = (digits: string) => Object.assign(new Decimal(), { toString: () => digits });
+  class Invoice {
+    @Type(() => Number) total = decimal('12.5');
+    @Type(() => String) notes = [{ a: 1 }, new Card()];
+  }
+
+  expect(json(new Invoice())).toBe('{"total":12.5,"notes":[{"a":1},{"last4":"4242"}]}');
+  expect(() => json(Object.assign(new Invoice(), { total: decimal('12345678901234567.89') }))).toThrow(
+    /at total: .*would round/,
+  );
+});

@@ -1,18 +1,9 @@
 // class-transformer's own walk calls a payload's functions, changes the payload, drops keys and takes quadratic
 // time. So its decorators are read here, once for each class, and applied to the fields that have one.
-import {
-  Exclude,
-  plainToInstance,
-  TransformationType,
-  type ClassConstructor,
-  type ExposeMetadata,
-  type TypeMetadata,
-} from 'class-transformer';
+import { Exclude, TransformationType, type ExposeMetadata, type TypeMetadata } from 'class-transformer';
 import { defaultMetadataStorage as storage } from 'class-transformer/cjs/storage.js';
-import { isNumber } from 'lossless-json';
 import { invalidOptions } from '../support/errors.js';
 import type { PayloadClass } from './converter.js';
-import { fitsNumber } from './json-reader.js';
 
 /** What the decorators say of one field, in one direction. */
 export interface FieldRule {
@@ -34,8 +25,6 @@ export interface ClassRules {
   exposedOnly: boolean;
 }
 
-const SCALARS = new Set<unknown>([String, Number, Boolean, BigInt, Date, Buffer]);
-
 export const readingRules = cached((type) => rulesOf(type, TransformationType.PLAIN_TO_CLASS));
 export const writingRules = cached((type) => rulesOf(type, TransformationType.CLASS_TO_PLAIN));
 
@@ -50,19 +39,6 @@ export function declaredType({ type, property }: FieldRule, source: object, targ
   return type?.typeFunction
     ? type.typeFunction({ newObject: target, object: source as Record<string, unknown>, property })
     : type?.reflectedType;
-}
-
-export const isScalarType = (type: unknown): boolean => SCALARS.has(type);
-
-/** Converts as class-transformer does, but never rounds. */
-export function toScalar(value: unknown, type: unknown): unknown {
-  if (value === null || value === undefined) return value;
-  if (type === BigInt) return BigInt(value as string);
-  const digits = typeof value === 'bigint' ? String(value) : value;
-  if (type === Number && typeof digits === 'string' && isNumber(digits) && !fitsNumber(digits)) {
-    throw new Error('@Type(() => Number) would round a value. Use String or BigInt');
-  }
-  return plainToInstance(type as ClassConstructor<unknown>, value);
 }
 
 function cached(make: (type: PayloadClass) => ClassRules): (type: PayloadClass) => ClassRules {
@@ -92,6 +68,8 @@ function rulesOf(type: PayloadClass, direction: TransformationType): ClassRules 
   });
   for (const { rule, leftOut } of rules)
     fields.set(rule.property, leftOut ? null : { ...rule, exposed: false });
+  // A name that `@Expose` gives wins over a property of that name.
+  rules.sort((a, b) => Number(a.rule.key !== a.rule.property) - Number(b.rule.key !== b.rule.property));
   for (const { rule, leftOut } of rules) fields.set(nameOf(rule), leftOut ? null : rule);
   return {
     fields,

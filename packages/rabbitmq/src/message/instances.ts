@@ -1,12 +1,6 @@
-import {
-  declaredType,
-  isScalarType,
-  readingRules,
-  ruleFor,
-  toScalar,
-  type FieldRule,
-} from './class-rules.js';
+import { declaredType, readingRules, ruleFor, type FieldRule } from './class-rules.js';
 import type { PayloadClass } from './converter.js';
+import { isScalarType, toScalar } from './scalars.js';
 
 type Fields = Record<string, unknown>;
 
@@ -64,9 +58,10 @@ class InstanceBuilder {
       const rule = ruleFor(rules, key);
       if (rule === null) continue;
       const property = rule?.property ?? key;
-      if (property in Object.prototype) this.shadow(instance, property, source[key]);
+      const value = Object.hasOwn(source, key) || isInstance(source) ? source[key] : undefined;
+      if (property in Object.prototype) this.shadow(instance, property, value);
       else if (isSettable(instance, property)) {
-        instance[property] = rule ? this.field(rule, source[key], source, instance) : source[key];
+        instance[property] = rule ? this.field(rule, value, source, instance) : value;
       }
     }
     return instance;

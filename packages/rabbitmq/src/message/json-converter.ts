@@ -21,6 +21,10 @@ export interface JsonConverterOptions {
 export const jsonOptions = z.strictObject({ largeIntegers: z.enum(['string', 'bigint']).default('string') });
 const schema = jsonOptions.extend({ typeIds: z.record(z.string(), callback<PayloadClass>()).default({}) });
 
+/** Only JSON begins like this. A handler that expects an object must not get its broken text or bytes. */
+const JSON_OBJECT = /^[\s[]*\{\s*"/;
+/** Stricter, since random bytes can begin with a brace and a quote. */
+const JSON_KEY = /^[\s[]*\{\s*"[ -~]*"\s*:/;
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 /** The default converter: strings travel as text, Buffers as bytes, and all else as JSON. */
@@ -80,13 +84,14 @@ export class JsonMessageConverter implements MessageConverter {
   /** Many clients label everything as text or as bytes, so a JSON object or array is parsed whatever its label. */
   private jsonOrAsLabelled(message: Message, labels: Labels): unknown {
     const isText = labels.kind === 'text';
-    const text = isText ? decodeText(message, labels) : textOf(message.body, labels.charset);
+    let text = textOf(message.body, labels.charset);
+    if (isText || (text === undefined && JSON_KEY.test(message.body.toString('latin1', 0, 256))))
+      text ??= decodeText(message, labels);
     try {
       if (text && /^\s*[{[]/.test(text))
         return this.asListedClass(parseJson(text, this.largeIntegers), message);
     } catch (error) {
-      // Only JSON begins like this. A handler that expects an object must not get its broken text.
-      if (/^[\s[]*\{\s*"/.test(text as string)) throw error;
+      if (JSON_OBJECT.test(text as string)) throw error;
     }
     return isText ? text : Buffer.from(message.body);
   }

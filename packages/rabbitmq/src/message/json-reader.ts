@@ -9,18 +9,33 @@ const MAX_DEPTH = 1000;
 const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
 /** Also matches inside a string, which only costs time. */
 const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d[\d.]{15,}(?:[eE][+-]?\d+)?)/g;
+/** A string, and the colon that makes it a key. Lazy, so that many escapes need no stack. */
+const STRING = /".*?(?<!\\)(?:\\\\)*"(\s*:)?/gs;
 
 /** Parses JSON, and rounds nothing: a number that would be rounded arrives as the text that was sent. */
 export function parseJson(text: string, largeIntegers: LargeIntegers = 'string'): unknown {
   const value = parseRounding(text);
   if (!holdsInfinity(value, 0) && !holdsLongNumber(text)) return value;
-  return parse(text, null, {
+  // lossless-json builds a string by the character, in over 30 times its size. So it gets only keys and numbers.
+  const numbers = text.replace(STRING, (string, colon) => (colon ? string : '0'));
+  const exact = parse(numbers, null, {
     parseNumber: (digits) => {
       if (fitsNumber(digits)) return Number(digits);
       return largeIntegers === 'bigint' && isInteger(digits) ? BigInt(digits) : digits;
     },
     onDuplicateKey: ({ newValue }) => newValue,
   });
+  return withNumbersOf(exact, value);
+}
+
+function withNumbersOf(exact: unknown, value: unknown): unknown {
+  if (typeof value === 'number') return exact;
+  if (typeof value !== 'object' || value === null) return value;
+  const fields = value as Record<string | number, unknown>;
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    fields[key] = withNumbersOf((exact as typeof fields)[key], fields[key]);
+  }
+  return value;
 }
 
 /** Whether a number keeps every digit of this JSON number. */

@@ -1,15 +1,9 @@
 import { isBoxedPrimitive, isDate, isMap, isNativeError, isSet } from 'node:util/types';
 import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
-import {
-  declaredType,
-  isScalarType,
-  ruleFor,
-  toScalar,
-  writingRules,
-  type FieldRule,
-} from './class-rules.js';
+import { declaredType, ruleFor, writingRules, type FieldRule } from './class-rules.js';
 import type { PayloadClass } from './converter.js';
 import { define, isInstance } from './instances.js';
+import { isScalarType, toScalar } from './scalars.js';
 
 type Fields = Record<string, unknown>;
 
@@ -80,7 +74,10 @@ class JsonWriter {
     if (this.path.length > MAX_DEPTH)
       throw new Error(`it is circular, or nested more than ${MAX_DEPTH} levels deep`);
     if (Array.isArray(value)) return this.list(value, type, rule);
+    const { property = '', subTypes } = rule?.type?.options?.discriminator ?? {};
     if (!isInstance(value)) {
+      const named = subTypes?.find((it) => it.name === (value as Fields)[property]);
+      if (named) return tagged(this.instance(value as Fields, named.value), property, named.name);
       return type && type !== Object
         ? this.instance(value as Fields, type as PayloadClass)
         : this.plain(value as Fields);
@@ -92,14 +89,12 @@ class JsonWriter {
     const own = classOf(value);
     const opaque = writingRules(own).exposed.length === 0 && describeOpaque(value);
     if (opaque) throw new Error(`it holds ${opaque}`);
-    const { property, subTypes } = rule?.type?.options?.discriminator ?? {};
-    const subType = subTypes?.find((it) => it.value === own);
+    const subType = subTypes && nearest(own, subTypes);
     const fields = this.instance(
       value as Fields,
       subTypes || !type || type === Object ? own : (type as PayloadClass),
     );
-    if (subType) define(fields, property as string, subType.name);
-    return fields;
+    return subType ? tagged(fields, property, subType.name) : fields;
   }
 
   private at(step: string | number, value: unknown, type?: unknown, rule?: FieldRule): unknown {
@@ -173,6 +168,17 @@ class JsonWriter {
     this.path.pop();
     return data;
   }
+}
+
+/** The subtype that a class is, or else the one that it extends most closely. */
+function nearest<T extends { value: unknown }>(type: unknown, subTypes: T[]): T | undefined {
+  if (!type) return undefined;
+  return subTypes.find((it) => it.value === type) ?? nearest(Object.getPrototypeOf(type), subTypes);
+}
+
+function tagged(fields: Fields, discriminator: string, name: string): Fields {
+  define(fields, discriminator, name);
+  return fields;
 }
 
 const isCollection = (value: unknown): boolean => Array.isArray(value) || isSet(value) || isMap(value);

@@ -47,13 +47,12 @@ export function assertNotCompressed(contentEncoding: string | undefined): void {
   }
 }
 
-/** Drops a byte-order mark. Nothing if the body is not text in that charset. */
-export function textOf(body: Buffer, charset: string): string | undefined {
+/** A byte-order mark overrules the label, and is dropped. Nothing if the body is not text in that charset. */
+export function textOf(body: Buffer, labelled: string): string | undefined {
   try {
+    const charset = markedCharset(body) ?? labelled;
     if (charset === 'utf-8') return utf8.decode(body);
-    // To TextDecoder "UTF-16" is little-endian, but Java writes it big-endian behind this mark.
-    const bigEndian = charset === 'utf-16le' && body[0] === 0xfe && body[1] === 0xff;
-    const decoder = new TextDecoder(bigEndian ? 'utf-16be' : charset, { fatal: true });
+    const decoder = new TextDecoder(charset, { fatal: true });
     // Unless it streams, Node 20 and 22 read windows-1252 as Latin-1, and lose the euro sign.
     return decoder.decode(body, { stream: true }) + decoder.decode();
   } catch {
@@ -68,6 +67,13 @@ export function decodeText({ body }: Message, { charset }: Labels): string {
       `The body is not text in the charset "${charset}", or Node has no decoder for that charset.`,
     );
   return text;
+}
+
+function markedCharset(body: Buffer): string | undefined {
+  if (body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf) return 'utf-8';
+  if (body[0] === 0xfe && body[1] === 0xff) return 'utf-16be';
+  if (body[0] === 0xff && body[1] === 0xfe) return body[2] === 0 && body[3] === 0 ? 'utf-32' : 'utf-16le';
+  return undefined;
 }
 
 function parseMime(contentType: string | undefined): MIMEType | undefined {
@@ -86,6 +92,8 @@ function kindOf(mime: MIMEType | undefined): Labels['kind'] {
 
 function charsetNamed(label: string): string | undefined {
   const name = label.toLowerCase();
+  // TextDecoder takes ASCII for windows-1252, and would garble the UTF-8 that is sent under this label.
+  if (/^((us-)?ascii|ansi_x3\.4-1968)$/.test(name)) return 'utf-8';
   try {
     return name ? new TextDecoder(name).encoding : undefined;
   } catch {

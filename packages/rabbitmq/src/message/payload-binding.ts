@@ -6,6 +6,7 @@ import { loadedValidator } from './class-validator.js';
 import type { PayloadClass } from './converter.js';
 import { complete, instantiate, isInstance } from './instances.js';
 import { surelyValid } from './quick-validation.js';
+import { toBigInt } from './scalars.js';
 
 /** What a payload must be. */
 export interface PayloadTarget<T = unknown> {
@@ -22,7 +23,7 @@ const MOST_ISSUES = 20;
 export function bindPayload(value: unknown, target: PayloadTarget, list = false): MaybePromise<unknown> {
   const { type, schema } = target;
   if (schema) return andThen(schema['~standard'].validate(value), outputOf);
-  if ((type as unknown) === BigInt && !list) return toBigInt(value);
+  if ((type as unknown) === BigInt && !list) return wholeNumber(value);
   if (type === undefined || BUILT_IN.has(type)) {
     // The converter may have picked a class from a type id.
     return isInstance(value) && !ArrayBuffer.isView(value) ? validate(value) : value;
@@ -32,8 +33,9 @@ export function bindPayload(value: unknown, target: PayloadTarget, list = false)
   return Promise.all(value.map(async (item) => toInstance(item, type)));
 }
 
-function toBigInt(value: unknown): bigint {
-  if (typeof value !== 'object' && /^-?\d+$/.test(String(value as string))) return BigInt(value as string);
+function wholeNumber(value: unknown): bigint {
+  const whole = typeof value === 'object' ? undefined : toBigInt(value);
+  if (whole !== undefined) return whole;
   throw invalidMessage('The payload must be a whole number for a bigint.');
 }
 
