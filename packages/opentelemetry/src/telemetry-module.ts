@@ -1,9 +1,12 @@
 import { Module } from '@nestjs/common';
 import { RABBIT_INSTRUMENTATION } from 'nestjs-warren';
 import { Hooks } from './hooks.js';
+import { ListenerStates } from './metrics/listener-states.js';
 import { Meters } from './metrics/meters.js';
 import { QueueDepths } from './metrics/queue-depths.js';
 
 /** Traces and measures every `RabbitModule` of the app through `@opentelemetry/api`. Import it once. */
-@Module({ providers: [QueueDepths, Meters, { provide: RABBIT_INSTRUMENTATION, useClass: Hooks }] })
+@Module({
+  providers: [QueueDepths, ListenerStates, Meters, { provide: RABBIT_INSTRUMENTATION, useClass: Hooks }],
+})
 export class RabbitTelemetryModule {}

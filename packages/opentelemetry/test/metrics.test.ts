@@ -4,6 +4,7 @@ import {
   AnonymousQueue,
   FanoutExchange,
   getRabbitTemplateToken,
+  MemoryIdempotencyStore,
   Queue,
   RabbitModule,
   RepublishMessageRecoverer,
@@ -84,6 +85,53 @@ it('measures attempts, retries, parked messages and depths', async () => {
   expect(of('warren.consumer.lag')).toEqual(['work charge - 1']);
   expect(table(metrics['warren.queue.depth'], TO)).toEqual(['work 0', 'work.dlq 1']);
   expect(table(metrics['warren.queue.consumers'], TO)).toEqual(['work 1', 'work.dlq 0']);
+});
+
+it('shows a listener as paused or blocked for as long as it is', async () => {
+  const sdk = startSdk();
+  const kit = new RabbitTestKit();
+  const { template, registry } = await bootOnKit(kit, [], {}, { imports });
+  let down = true;
+  const handler = () => {
+    if (down) throw new Error('The gateway is down.');
+  };
+  await registry.register({ id: 'many', queues: new Queue('a') }, handler);
+  await registry.register({ id: 'ordered', queues: new Queue('b', { singleActiveConsumer: true }) }, handler);
+  await registry.register({ id: 'removed', queues: new Queue('c') }, handler);
+  const states = async (...names: string[]) => {
+    const points = (await sdk.collect())['warren.listener.state']!;
+    const shown = points.filter((it) => it.value > 0 || names.includes(it['warren.state']));
+    return table(shown, 'warren.listener.id', TO, 'warren.state');
+  };
+
+  for (const queue of ['a', 'b', 'c']) await template.convertAndSendAll('', queue, Array(10).fill(1));
+  await kit.advance(2000);
+  expect(await states()).toEqual(['many a paused 1', 'ordered b blocked 1', 'removed c paused 1']);
+
+  await registry.unregister('removed');
+  down = false;
+  await kit.idle();
+  expect(await states('paused')).toEqual([
+    'many a consuming 1',
+    'many a paused 0',
+    'ordered b consuming 1',
+    'ordered b paused 0',
+    'removed c paused 0',
+  ]);
+});
+
+it('counts skipped duplicates', async () => {
+  const sdk = startSdk();
+  const kit = new RabbitTestKit();
+  const { registry } = await bootOnKit(
+    kit,
+    [],
+    { idempotencyStore: new MemoryIdempotencyStore() },
+    { imports },
+  );
+  await registry.register({ id: 'once', queues: new Queue('q'), idempotent: true }, () => {});
+  for (const messageId of ['a', 'a', 'b', 'a']) await kit.deliver('', 'q', 1, { messageId });
+  expect(table((await sdk.collect())['warren.duplicates'], TO, 'warren.listener.id')).toEqual(['q once 2']);
 });
 
 it('measures lag to the millisecond, or by the timestamp of another sender', async () => {

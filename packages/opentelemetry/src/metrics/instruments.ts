@@ -4,20 +4,12 @@ import {
   type FailureEvent,
   type InstrumentedAttempt,
   type InstrumentedSend,
+  type MessageEvent,
   type MessageHeaders,
 } from 'nestjs-warren';
-import {
-  connectionOf,
-  DESTINATION,
-  ERROR_TYPE,
-  errorType,
-  LISTENER,
-  operation,
-  PURPOSE,
-  stableName,
-  targetOf,
-} from '../conventions.js';
+import { DESTINATION, ERROR_TYPE, errorType, operation, PURPOSE, targetOf } from '../conventions.js';
 import { bounded } from './bounded.js';
+import { listenerLabels } from './listener-labels.js';
 import { ageOf, stamp } from './message-age.js';
 
 /** The conventions' own. */
@@ -29,13 +21,12 @@ const secondsSince = (start: number): number => (performance.now() - start) / 10
 /** The counters and histograms of one meter. */
 export class Instruments {
   private readonly counters: Record<
-    'sent' | 'confirms' | 'returns' | 'consumed' | 'retry' | 'parked',
+    'sent' | 'confirms' | 'returns' | 'consumed' | 'retry' | 'parked' | 'duplicates',
     Counter
   >;
   private readonly histograms: Record<'send' | 'process' | 'lag', Histogram>;
   private readonly target = bounded(200);
-  private readonly queue = bounded(500);
-  private readonly listener = bounded(500);
+  private readonly ofListener = listenerLabels();
   private readonly errorType = bounded(50);
 
   constructor(meter: Meter) {
@@ -50,6 +41,7 @@ export class Instruments {
       consumed: counter('messaging.client.consumed.messages', 'Messages that listeners began to handle.'),
       retry: counter('warren.retries', 'Failed attempts that another one follows.'),
       parked: counter('warren.parked', 'Messages that were given up.'),
+      duplicates: counter('warren.duplicates', 'Messages that an idempotent listener skipped.'),
     };
     this.histograms = {
       send: histogram('messaging.client.operation.duration', 'From a send to its outcome.', DURATION_BUCKETS),
@@ -92,16 +84,11 @@ export class Instruments {
   }
 
   failed(fate: 'retry' | 'parked', event: FailureEvent): void {
-    const attributes = { ...connectionOf(event.connection), ...this.ofListener(event) };
-    this.counters[fate].add(1, this.withFailure(attributes, event));
+    this.counters[fate].add(1, this.withFailure(this.ofListener(event), event));
   }
 
-  private ofListener({ queue, listenerId }: Pick<FailureEvent, 'queue' | 'listenerId'>): Attributes {
-    return {
-      [DESTINATION]: this.queue(stableName(queue)),
-      // The id of a listener on several queues ends in the queue's name.
-      [LISTENER]: this.listener(listenerId.replace(queue, stableName)),
-    };
+  skipped(event: MessageEvent): void {
+    this.counters.duplicates.add(1, this.ofListener(event));
   }
 
   private withFailure(attributes: Attributes, failure: { error?: unknown } | undefined): Attributes {

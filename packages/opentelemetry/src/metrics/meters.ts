@@ -1,8 +1,9 @@
 import { Inject, Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { createNoopMeter, metrics, type MeterProvider } from '@opentelemetry/api';
+import { createNoopMeter, metrics, type Meter, type MeterProvider } from '@opentelemetry/api';
 import { RabbitEvents } from 'nestjs-warren';
 import { SCOPE } from '../conventions.js';
 import { Instruments } from './instruments.js';
+import { ListenerStates } from './listener-states.js';
 import { QueueDepths } from './queue-depths.js';
 
 const LOOK_INTERVAL = 1000;
@@ -17,9 +18,11 @@ export class Meters implements OnModuleInit, OnApplicationShutdown {
   constructor(
     @Inject(RabbitEvents) events: RabbitEvents,
     @Inject(QueueDepths) private readonly depths: QueueDepths,
+    @Inject(ListenerStates) private readonly states: ListenerStates,
   ) {
     for (const fate of ['retry', 'parked'] as const)
       events.on(fate, (it) => this.current()?.failed(fate, it));
+    events.on('duplicate', (it) => this.current()?.skipped(it));
   }
 
   /** Nothing until an SDK is registered. */
@@ -29,7 +32,7 @@ export class Meters implements OnModuleInit, OnApplicationShutdown {
       this.provider = provider;
       const meter = provider.getMeter(SCOPE);
       this.instruments = meter === createNoopMeter() ? undefined : new Instruments(meter);
-      this.depths.reportTo(meter);
+      this.reportGaugesTo(meter);
     }
     return this.instruments;
   }
@@ -42,6 +45,11 @@ export class Meters implements OnModuleInit, OnApplicationShutdown {
 
   onApplicationShutdown(): void {
     clearInterval(this.timer);
-    this.depths.reportTo(createNoopMeter());
+    this.reportGaugesTo(createNoopMeter());
+  }
+
+  private reportGaugesTo(meter: Meter): void {
+    this.depths.reportTo(meter);
+    this.states.reportTo(meter);
   }
 }
