@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { HealthReport } from 'nestjs-warren';
 import type { Notice } from '#contracts';
 import type { Delivery } from '../../notifications/src/courier.js';
 import type { Order, OrderRequest } from '../../orders/src/order.js';
@@ -30,6 +31,19 @@ export class Shop {
 
   setOutage(on: boolean): Promise<void> {
     return call(on ? 'PUT' : 'DELETE', `${this.urls.payments}/gateway/outage`);
+  }
+
+  setGatewayDown(down: boolean): Promise<void> {
+    return call(down ? 'PUT' : 'DELETE', `${this.urls.payments}/gateway/downtime`);
+  }
+
+  /** Rejects unless the endpoint answers with success. */
+  async paymentsHealth(): Promise<HealthReport> {
+    const { details } = await call<{ details: { rabbitmq: HealthReport } }>(
+      'GET',
+      `${this.urls.payments}/health`,
+    );
+    return details.rabbitmq;
   }
 
   notify(event: 'sign-ins' | 'sign-ups', customer: string): Promise<Notice> {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ORDERS, TestCard } from '#contracts';
 import { until, type Broker, type BrokerNode } from '#servers';
 import type { Order, OrderStatus } from '../../orders/src/order.js';
@@ -8,6 +9,8 @@ import { balances, tally, type Expected, type TallyRow } from './tally.js';
 
 const CUSTOMER = 'customer@example.com';
 const RUSH = { orders: 100, clients: 5, killAt: 30 };
+/** It lasts longer than a payment's three attempts, which take 3 s. */
+const OUTAGE = { orders: 20, duration: 5000 };
 const PATIENCE = 60_000;
 
 const say = (topic: string, text: string): void => console.log(`  ${topic.padEnd(15)}${text}`);
@@ -27,6 +30,7 @@ export class Tour {
     await this.decline();
     await this.notices();
     await this.passingFault();
+    await this.gatewayOutage();
     const parked = await this.lastingFault();
     await this.rush();
     await this.replay(parked);
@@ -63,6 +67,33 @@ export class Tour {
     say(
       'passing fault',
       `The gateway times out, and the order is paid on attempt ${await this.gatewayCalls(id)}.`,
+    );
+  }
+
+  private async gatewayOutage(): Promise<void> {
+    await this.shop.setGatewayDown(true);
+    const orders = await Promise.all(
+      Array.from({ length: OUTAGE.orders }, () => this.place(TestCard.Success)),
+    );
+    say('outage', `The whole gateway goes down, and ${orders.length} orders come in.`);
+
+    const isPaused = async (): Promise<boolean> => {
+      const { status, listeners } = await this.shop.paymentsHealth();
+      return status === 'degraded' && listeners.some(({ state }) => state === 'paused');
+    };
+    await until(isPaused, { what: 'the payment listener to pause' });
+    say('paused', 'The payment listener pauses. Its /health says degraded, and still answers 200.');
+
+    await sleep(OUTAGE.duration);
+    await this.shop.setGatewayDown(false);
+    for (const order of orders) await this.reach('paid', order);
+    const parked = await this.operator.depth(ORDERS.queues.parkedPayment);
+    const { status } = await this.shop.paymentsHealth();
+    if (parked > 0 || status !== 'up')
+      throw new Error(`After the outage, ${parked} payments are parked and health is ${status}.`);
+    say(
+      'resumed',
+      `The gateway is back after ${OUTAGE.duration / 1000} s. All ${orders.length} are paid, none was parked, and health is up.`,
     );
   }
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, afterEach, beforeAll, expect, it, jest } from '@jest/globals';
 import type { INestApplication } from '@nestjs/common';
+import { RabbitTemplate } from 'nestjs-warren';
 import { RabbitTestKit } from 'nestjs-warren/testing';
 import request from 'supertest';
 import { TestCard, type PaymentSettled } from '#contracts';
@@ -21,6 +22,7 @@ beforeAll(async () => {
 afterEach(() => {
   jest.restoreAllMocks();
   gateway.outage = true;
+  gateway.down = false;
   kit.clear();
 });
 afterAll(() => app.close());
@@ -75,6 +77,34 @@ it('parks a lasting fault after three calls, and charges it when it comes again 
   await pay(TestCard.LastingFault, orderId);
 
   expect(announced()).toMatchObject([{ orderId, outcome: 'paid' }]);
+});
+
+it('pauses while the gateway is down, keeps its HTTP traffic, and then charges every order', async () => {
+  const orders = Array.from({ length: 20 }, () => ({
+    orderId: randomUUID(),
+    amountInCents: 4200,
+    card: TestCard.Success,
+  }));
+  await http().put('/gateway/downtime').expect(204);
+  await app.get(RabbitTemplate).convertAndSendAll('orders', 'order.placed', orders);
+  await kit.advance(20_000);
+
+  expect((await http().get('/health').expect(200)).body).toMatchObject({
+    status: 'degraded',
+    info: { rabbitmq: { status: 'degraded', listeners: [{ state: 'paused' }] } },
+  });
+  expect(announced()).toEqual([]);
+
+  await http().delete('/gateway/downtime').expect(204);
+  await kit.idle();
+
+  expect(kit.parked()).toEqual([]);
+  expect(
+    announced()
+      .map((it) => it.orderId)
+      .sort(),
+  ).toEqual(orders.map((it) => it.orderId).sort());
+  expect((await http().get('/health').expect(200)).body.status).toBe('ok');
 });
 
 it('answers a duplicate with the first result, and does not call the gateway', async () => {

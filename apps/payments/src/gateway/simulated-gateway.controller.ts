@@ -24,4 +24,16 @@ export class SimulatedGatewayController {
   endOutage(): void {
     this.gateway.outage = false;
   }
+
+  @Put('downtime')
+  @HttpCode(HttpStatus.NO_CONTENT)
+  goDown(): void {
+    this.gateway.down = true;
+  }
+
+  @Delete('downtime')
+  @HttpCode(HttpStatus.NO_CONTENT)
+  comeBack(): void {
+    this.gateway.down = false;
+  }
 }

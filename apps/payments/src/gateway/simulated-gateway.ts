@@ -18,6 +18,8 @@ const GOOD_CARDS = new Set<string>([TestCard.Success, TestCard.PassingFault, Tes
 export class SimulatedGateway extends PaymentGateway {
   /** While this is on, `TestCard.LastingFault` fails. */
   outage = true;
+  /** While this is on, every call fails. */
+  down = false;
 
   private readonly chargesByKey = new LRUCache<string, Charge>({ max: REMEMBERED });
   private readonly callsByKey = new LRUCache<string, number>({ max: REMEMBERED });
@@ -26,6 +28,7 @@ export class SimulatedGateway extends PaymentGateway {
     const call = this.callsWith(idempotencyKey) + 1;
     this.callsByKey.set(idempotencyKey, call);
 
+    if (this.down) throw new Error('The gateway is down.');
     if (card === TestCard.PassingFault && call === 1) throw new Error('The gateway timed out.');
     if (card === TestCard.LastingFault && this.outage) throw new Error("The card's bank is unreachable.");
     if (!GOOD_CARDS.has(card)) return { outcome: 'declined' };
