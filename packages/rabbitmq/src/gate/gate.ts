@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import Denque from 'denque';
 import type { Delivery, DeliverySource } from '../delivery/delivery.js';
 import type { ListenerState } from '../delivery/listener-state.js';
@@ -38,6 +39,8 @@ interface Waiting extends Ticket {
 
 export const BATCH_TIMEOUT = 1000;
 const MOST_BYTES_IN_LANES = 64 * 2 ** 20;
+/** What has waited must not start in the async context of the message that made room for it. */
+const noContext = new AsyncResource('RabbitGate');
 
 /**
  * Decides when a listener's deliveries may start: by concurrency, order, the rate limit, the circuit breaker and
@@ -48,9 +51,9 @@ export class Gate implements SlotOwner {
   /** Deliveries that are not inflated, unpacked or decoded yet. */
   private readonly unopened = new Denque<{ delivery: Delivery; start(mayStart: boolean): void }>();
   private readonly ready = new Denque<Waiting>();
-  /** The slots in use, by the consumer that they were taken for. */
-  private readonly slots = new Map<DeliverySource, number>();
-  private running = 0;
+  private readonly slots = new Set<Slot>();
+  /** The consumers that are not written off yet. */
+  private sources = 0;
   private trial?: Slot;
   private readonly begunPacks = new WeakSet<Delivery>();
   private readonly limiter?: RateLimiter;
@@ -71,7 +74,7 @@ export class Gate implements SlotOwner {
   }
 
   get isFull(): boolean {
-    return this.running >= this.options.concurrency;
+    return this.slots.size >= this.options.concurrency;
   }
 
   get hasReady(): boolean {
@@ -80,15 +83,16 @@ export class Gate implements SlotOwner {
 
   /** Takes a new consumer's deliveries from now on. */
   serve(source: DeliverySource): void {
-    this.slots.set(source, 0);
+    this.sources++;
+    this.lanes.countAfresh();
     source.closing.addEventListener('abort', () => this.review());
     source.lost.addEventListener('abort', () => this.review());
     void source.writtenOff.then(() => {
-      this.running -= this.slots.get(source) ?? 0;
-      this.slots.delete(source);
-      if (this.trial?.source === source) this.trial = undefined;
+      this.sources--;
+      for (const slot of this.slots) if (slot.delivery.source === source) slot.release();
       this.review();
     });
+    this.pump();
   }
 
   /** Calls `open` once there is a use for another delivery, so that those that wait hold only their bytes. */
@@ -115,19 +119,16 @@ export class Gate implements SlotOwner {
     const { delivery } = ticket;
     if (!this.mayStart(delivery)) return RETURNED;
     if (this.ready.isEmpty() && !this.options.batch && !this.breaker?.isOpen && this.wait() === 0) {
-      return this.runWith(this.take(delivery, 1), delivery, run);
+      return run(this.take(delivery));
     }
     return new Promise((resolve) => {
       const { hasFailed, alone, withdrawn } = ticket;
-      const start = (slot?: Slot): void => resolve(slot ? this.runWith(slot, delivery, run) : RETURNED);
-      this.ready.push({
-        delivery,
-        hasFailed,
-        alone,
-        withdrawn,
-        since: this.options.batch ? this.now() : 0,
-        start,
-      });
+      const start = (slot?: Slot): void => resolve(slot ? run(slot) : RETURNED);
+      const { batch } = this.options;
+      const waiting = { delivery, hasFailed, alone, withdrawn, since: batch ? this.now() : 0, start };
+      // What joins no batch need not wait for one to fill.
+      if (batch && alone) this.ready.unshift(waiting);
+      else this.ready.push(waiting);
       this.pump();
     });
   }
@@ -140,6 +141,7 @@ export class Gate implements SlotOwner {
 
   succeeded(): void {
     this.breaker?.succeeded();
+    this.pump();
   }
 
   /** Notes a failure that would be retried. Says whether the breaker is open, so that it uses no attempt. */
@@ -160,22 +162,20 @@ export class Gate implements SlotOwner {
     this.pump();
   }
 
-  use(): void {
+  use({ deliveries }: Slot): void {
+    for (const { findings } of deliveries) if (findings.member) this.begunPacks.add(findings.member.pack);
     if (!this.limiter) return;
     this.limiter.settle(this.now());
     this.pump();
   }
 
   release(slot: Slot): void {
+    if (!this.slots.delete(slot)) return;
     if (!slot.used) this.limiter?.settle();
     if (this.trial === slot) {
       this.trial = undefined;
       if (slot.used) this.breaker?.tried(this.now());
     }
-    const held = this.slots.get(slot.source);
-    if (held === undefined) return;
-    this.slots.set(slot.source, held - 1);
-    this.running--;
     this.released++;
     this.pump();
   }
@@ -207,6 +207,10 @@ export class Gate implements SlotOwner {
   private pump(): void {
     if (this.pumping) return;
     if (this.ready.isEmpty() && this.unopened.isEmpty() && !this.breaker?.isOpen) return this.alarm.cancel();
+    noContext.runInAsyncScope(() => this.startAll());
+  }
+
+  private startAll(): void {
     this.pumping = true;
     let wait: number;
     do {
@@ -216,7 +220,7 @@ export class Gate implements SlotOwner {
     this.pumping = false;
     // With nothing to try, an open breaker still has to give way in time.
     if (wait === Infinity && this.breaker?.isOpen) wait = this.breaker.wait(this.now(), true);
-    if (wait < Infinity && this.slots.size > 0) this.alarm.set(wait);
+    if (wait < Infinity && this.sources > 0) this.alarm.set(wait);
     else this.alarm.cancel();
   }
 
@@ -227,7 +231,7 @@ export class Gate implements SlotOwner {
     if (!head) return Infinity;
     if (breaker?.isOpen) {
       const chosen = ready.removeOne(Math.max(0, this.firstUnfailed())) as Waiting;
-      chosen.start((this.trial = this.take(chosen.delivery, 1)));
+      chosen.start((this.trial = this.take(chosen.delivery)));
       return 0;
     }
     let size = 1;
@@ -239,23 +243,20 @@ export class Gate implements SlotOwner {
       if (ready.length < full && left > 0 && head.delivery.source.accepting) return left;
       while (size < full && joins(ready.peekAt(size))) size++;
     }
-    const slot = this.take(head.delivery, size);
-    if (size === 1) ready.shift()?.start(slot);
-    else for (const member of ready.remove(0, size)) member.start(slot);
+    const members = size === 1 ? [ready.shift() as Waiting] : ready.remove(0, size);
+    const slot = this.take(
+      head.delivery,
+      members.map((it) => it.delivery),
+    );
+    for (const member of members) member.start(slot);
     return 0;
   }
 
-  private take(delivery: Delivery, size: number): Slot {
-    this.running++;
-    this.slots.set(delivery.source, (this.slots.get(delivery.source) ?? 0) + 1);
+  private take(delivery: Delivery, all = [delivery]): Slot {
+    const slot = new Slot(this, delivery, all);
+    this.slots.add(slot);
     this.limiter?.reserve();
-    const slot = new Slot(this, delivery, size);
     this.clock.hold?.(slot.whenReleased());
     return slot;
-  }
-
-  private runWith<T>(slot: Slot, { findings }: Delivery, run: Run<T>): MaybePromise<T> {
-    if (findings.member) this.begunPacks.add(findings.member.pack);
-    return run(slot);
   }
 }

@@ -7,11 +7,20 @@ const OVERHEAD_BYTES = 2048;
 
 /** Lets the deliveries of one key go one after another, retries and parking included. */
 export class Lanes {
-  /** What the deliveries that wait for their key hold. */
-  bytes = 0;
+  private held = { bytes: 0 };
   private readonly last = new Map<string, { source: DeliverySource; outcome: Promise<Outcome> }>();
 
   constructor(private readonly shortened: () => void) {}
+
+  /** What the deliveries that wait for their key hold. */
+  get bytes(): number {
+    return this.held.bytes;
+  }
+
+  /** For a new consumer. The last one's deliveries may wait for ever, behind a handler that hangs. */
+  countAfresh(): void {
+    this.held = { bytes: 0 };
+  }
 
   run(key: string, delivery: Delivery, next: Receive): MaybePromise<Outcome> {
     const before = this.last.get(key);
@@ -29,11 +38,12 @@ export class Lanes {
     next: Receive,
   ): Promise<Outcome> {
     const bytes = delivery.content.body.length + OVERHEAD_BYTES;
-    this.bytes += bytes;
+    const { held } = this;
+    held.bytes += bytes;
     // The handler of a lost delivery may still be running, and may never end.
     const ended = source === delivery.source ? outcome : Promise.race([outcome, source.writtenOff]);
     return ended.then((before) => {
-      this.bytes -= bytes;
+      held.bytes -= bytes;
       // Once a delivery has been handed back, no later one may run before it.
       const own = before?.kind === 'returned' && source === delivery.source ? RETURNED : next(delivery);
       this.shortened();

@@ -1,33 +1,34 @@
-import type { Delivery, DeliverySource } from '../delivery/delivery.js';
+import type { Delivery } from '../delivery/delivery.js';
 import type { Permit } from '../delivery/step.js';
 
 export interface SlotOwner {
   mayStart(delivery: Delivery): boolean;
-  use(): void;
+  use(slot: Slot): void;
   release(slot: Slot): void;
 }
 
 /** A permit, and the slot that it holds until the attempts that share it have ended. */
 export class Slot implements Permit {
   used = false;
-  readonly source: DeliverySource;
+  readonly size: number;
   private holders: number;
   private released?: () => void;
 
-  /** `delivery` is the first of the `size` that share it. */
+  /** `delivery` is the first of the `deliveries` that share it. */
   constructor(
     private readonly owner: SlotOwner,
     readonly delivery: Delivery,
-    readonly size: number,
+    readonly deliveries: readonly Delivery[],
   ) {
-    this.source = delivery.source;
-    this.holders = size;
+    this.holders = this.size = deliveries.length;
   }
 
   use(): boolean {
     if (!this.owner.mayStart(this.delivery)) return false;
+    // A store may run its work again, after a conflict.
+    if (this.used) return true;
     this.used = true;
-    this.owner.use();
+    this.owner.use(this);
     return true;
   }
 
@@ -44,7 +45,7 @@ export class Slot implements Permit {
     return new Promise((resolve) => (this.released = resolve));
   }
 
-  private release(): void {
+  release(): void {
     this.released?.();
     this.owner.release(this);
   }

@@ -3,7 +3,7 @@ import { Delivery, type DeliverySource } from '../delivery/delivery.js';
 import type { Outcome, Receive } from '../delivery/step.js';
 import type { MessageConverter } from '../message/converter.js';
 import type { ReceivedMessage } from '../message/message.js';
-import { sharedAbortController } from '../support/abort.js';
+import { onAbort, sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
 import { RabbitError } from '../support/errors.js';
 import { deferred, ignore, isThenable } from '../support/maybe-promise.js';
@@ -58,7 +58,9 @@ export class Consumer implements DeliverySource {
     ({ queue: this.queue, converter: this.converter, stopping: this.stopping } = settings);
     this.acknowledger = new Acknowledger(channel, settings.plan.prefetch, settings.clock);
     channel.onClose((refusal) => this.lose(refusal ? replyTextOf(refusal) : 'its channel was closed'));
+    const stopWatching = onAbort(this.stopping, () => this.stopAccepting());
     void this.ended.then(async () => {
+      stopWatching();
       await endsWithin(settings.shutdownTimeout, Promise.race([this.whenIdle(), this.writtenOff]));
       this.writeOff.resolve();
     });
@@ -153,6 +155,8 @@ export class Consumer implements DeliverySource {
     // From RabbitMQ 4.3 the consumer timeout cancels the consumer, and leaves the channel open.
     if (!this.lost.aborted) this.timedOut = reason === CANCELLED || reason.includes('timed out');
     this.end.resolve(reason);
+    // Before the signal, whose listeners ask what may still start.
+    this.accepting = false;
     this.loss.abort(new RabbitError('CLOSED', `The delivery can no longer be acked: ${reason}.`));
     this.stopAccepting();
   }

@@ -2,7 +2,7 @@ import type { DriverChannel } from '../connection/driver.js';
 import { copyForResend } from '../message/history.js';
 import { addressed, type ReceivedMessage } from '../message/message.js';
 import type { Outbox } from '../publishing/outbox.js';
-import { backoff, systemClock } from '../support/time.js';
+import { backoff, type Clock } from '../support/time.js';
 import { dueQueue, returnRoute } from './helper-queues.js';
 
 const PREFETCH = 32;
@@ -17,6 +17,7 @@ export async function returnDueRetries(
   channel: DriverChannel,
   outbox: Outbox,
   queue: string,
+  clock: Clock,
   ended: () => void,
 ): Promise<void> {
   const [{ name: exchange }] = returnRoute(queue);
@@ -29,7 +30,7 @@ export async function returnDueRetries(
         );
         return channel.ack(message.deliveryTag, false);
       } catch {
-        await systemClock.sleep(backoff(Math.min(refusals, MOST_DOUBLINGS)));
+        await clock.sleep(backoff(Math.min(refusals, MOST_DOUBLINGS)));
       }
     }
   };

@@ -123,7 +123,7 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     });
 
     let conclusion: Conclusion = first;
-    while (conclusion.kind === 'again' && !givenUp.aborted) {
+    while (conclusion.kind === 'again') {
       retrying.latest = conclusion.failure;
       blockers?.failed(retrying);
       if (conclusion.wait > 0 && delivery.source.accepting)
@@ -132,12 +132,8 @@ export function retry(parts: RetryParts, next: Handle): Receive {
       conclusion = goesOn ? await admit(delivery, conclusion.next, (it) => it, givenUp) : RETURNED;
     }
     stopWatching();
-    const parks = givenUp.aborted && /again|returned/.test(conclusion.kind) && !delivery.source.lost.aborted;
-    const outcome = parks
-      ? await recover(retrying.latest)
-      : conclusion.kind === 'again'
-        ? RETURNED
-        : conclusion;
+    const parks = givenUp.aborted && conclusion.kind === 'returned' && !delivery.source.lost.aborted;
+    const outcome = parks ? await recover(retrying.latest) : conclusion;
     retrying.end.resolve(parks && outcome.kind !== 'returned');
     return outcome;
   }

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { Delivery } from '../../delivery/delivery.js';
 import {
   DONE,
@@ -20,6 +21,8 @@ interface Member {
   delivery: Delivery;
   attempt: Attempt;
   payload: unknown;
+  /** The async context of its attempt, as advice has set it. A call runs in that of its first member. */
+  scope: AsyncResource;
   settle: (outcome: Outcome) => void;
 }
 
@@ -41,7 +44,13 @@ export function joinBatches({ read, gate, clock }: BatchParts): Step {
     return (delivery, attempt) =>
       new Promise((settle) => {
         const { permit } = attempt;
-        const member = { delivery, attempt, payload: undefined, settle };
+        const member = {
+          delivery,
+          attempt,
+          payload: undefined,
+          scope: new AsyncResource('RabbitBatch'),
+          settle,
+        };
         let batch = permit && gathering.get(permit);
         if (!permit || batch?.closed) return void start(next, [member]);
         if (!batch)
@@ -65,6 +74,8 @@ export function joinBatches({ read, gate, clock }: BatchParts): Step {
     const readable = reads.some(isThenable) ? await Promise.all(reads as Promise<boolean>[]) : reads;
     const members = all.filter((_, index) => readable[index]);
     if (members.length > 0) await bisect(next, members, 0, permit);
+    // A member that comes late asks for another slot, and must not hold this one meanwhile.
+    else permit?.holdFor(Promise.resolve());
   }
 
   function readInto(member: Member): MaybePromise<boolean> {
@@ -80,9 +91,11 @@ export function joinBatches({ read, gate, clock }: BatchParts): Step {
 
   /** Gives how many calls in a row have failed, by which the next is paced. */
   async function bisect(next: Handle, members: Member[], failures: number, permit?: Permit): Promise<number> {
-    const { delivery, attempt } = members[0] as Member;
+    const { delivery, attempt, scope } = members[0] as Member;
     const call = (own: Permit): Promise<Outcome> => {
-      const outcome = Promise.resolve(next(delivery, { ...attempt, permit: own, batch: members }));
+      const outcome = Promise.resolve(
+        scope.runInAsyncScope(() => next(delivery, { ...attempt, permit: own, batch: members })),
+      );
       own.holdFor(outcome);
       return outcome;
     };
