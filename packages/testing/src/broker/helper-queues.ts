@@ -6,6 +6,10 @@ export const DUE_QUEUE = 'warren.delay';
 /** Where a retried or a delayed message sits out a wait. */
 export const isWaitingRoom = (queue: string): boolean => /(\.retry|^warren\.delay)\.\d+$/.test(queue);
 
+/** Whether a copy that failed in `failedIn` comes to `queue` as a retry. A name that ends in `.due` may be the app's own. */
+export const isOnWayBack = (failedIn: unknown, queue: string): boolean =>
+  typeof failedIn === 'string' && (queue === failedIn || queue === `${failedIn}.due`);
+
 /** One that only the core reads. */
 export const isHelper = (queue: string): boolean =>
   isWaitingRoom(queue) || queue === DUE_QUEUE || queue.endsWith('.crashes');

@@ -4,7 +4,7 @@ import type { Timeline } from '../time/timeline.js';
 import type { VirtualClock } from '../time/virtual-clock.js';
 import { Consumers, type Subscriber } from './consumers.js';
 import type { DeathReason, Stored } from './dead-letter.js';
-import { isHelper, isWaitingRoom } from './helper-queues.js';
+import { isHelper, isOnWayBack, isWaitingRoom } from './helper-queues.js';
 import { ReadyList, type Entry } from './ready-list.js';
 import { notModelled, refusal, resource } from './refusals.js';
 import { overTheWire } from './wire.js';
@@ -82,7 +82,8 @@ export class MemoryQueue implements Load {
       expiresAt: this.time.now + Math.min(this.limit('x-message-ttl'), Number(expiration)),
       returns: 0,
       // Repeating a retry too would double the copies with every attempt.
-      repeat: this.host.deliverTwice && !isHelper(this.name) && headers?.[Header.queue] !== this.name,
+      repeat:
+        this.host.deliverTwice && !isHelper(this.name) && !isOnWayBack(headers?.[Header.queue], this.name),
     });
     this.flow();
     while (this.spills) this.dropHead('maxlen');

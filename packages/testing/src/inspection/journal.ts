@@ -24,10 +24,17 @@ export function isFailedCopy({ properties: { headers } }: AddressedMessage): boo
   return headers?.[Header.queue] !== undefined && headers[Header.retryCount] !== undefined;
 }
 
+const FAILURE = [Header.queue, Header.parkedAt, Header.originalRoutingKey, Header.exceptionMessage];
+
+const failureOf = ({ properties: { headers = {} } }: AddressedMessage): string =>
+  JSON.stringify(FAILURE.map((name) => headers[name]));
+
 /** What has passed through one broker. Messages are read only when a test asks for them. */
 export class Journal {
   private sends: AddressedMessage[] = [];
   private failures: { message: AddressedMessage; queue: string }[] = [];
+  /** The queues that parked copies went to, by what their headers say of the failure. */
+  private readonly places = new Map<string, string[]>();
 
   /** `isHandling` says whether somebody holds a delivery from a queue. */
   constructor(
@@ -39,11 +46,16 @@ export class Journal {
   notePublished(message: AddressedMessage, queues: string[]): void {
     const isDueRetry = isFailedCopy(message) && message.exchange === `${queues[0]}.retry`;
     if (isDueRetry || (queues.length > 0 && queues.every(isHelper))) return;
-    // An app that sends a dead letter on keeps its headers, but the delivery that failed is long settled.
-    const parks =
-      isFailedCopy(message) && this.isHandling(message.properties.headers?.[Header.queue] as string);
-    if (parks) this.noteParked(message, queues);
-    else this.sends.push(message);
+    if (!this.isParking(message, queues)) return void this.sends.push(message);
+    this.places.set(failureOf(message), queues);
+    this.noteParked(message, queues);
+  }
+
+  /** An app that sends a dead letter on keeps its headers, and may do so before the delivery that failed is acked. */
+  private isParking(message: AddressedMessage, queues: string[]): boolean {
+    const { headers = {} } = message.properties;
+    if (!(Header.parkedAt in headers) || !this.isHandling(headers[Header.queue] as string)) return false;
+    return !this.places.get(failureOf(message))?.some((it) => !queues.includes(it) && this.isHandling(it));
   }
 
   noteParked(message: AddressedMessage, queues: string[]): void {
@@ -79,5 +91,6 @@ export class Journal {
   clear(): void {
     this.sends = [];
     this.failures = [];
+    this.places.clear();
   }
 }
