@@ -1,8 +1,9 @@
 import { expect, it, jest } from '@jest/globals';
-import { Queue, type MessageContext } from 'nestjs-warren';
+import { Queue, RepublishMessageRecoverer, type MessageContext } from 'nestjs-warren';
 import { AmqplibChannel } from '../src/connection/amqplib-channel.js';
-import { useHarness } from './support/harness.js';
+import { quickRetry, useHarness } from './support/harness.js';
 import { Inbox } from './support/inbox.js';
+import { numbers } from './support/values.js';
 
 const h = useHarness();
 
@@ -20,6 +21,12 @@ it('renews a consumer whose acks the broker has lost, and leaves alone those for
   await registry.register({ id: 'starved', queues: 'shared', prefetch: 1, priority: 1 }, note);
   await registry.register({ id: 'standby', queues: 'single' }, note);
   await registry.register({ id: 'other', queues: 'shared' }, note);
+  // Renewing the only consumer of an auto-delete queue would delete the queue.
+  await (await h.raw()).assertQueue('fleeting', { autoDelete: true });
+  const guest = await h.boot([], { declare: false });
+  const retry = quickRetry('stateless').recoverer(new RepublishMessageRecoverer('amq.fanout')).build();
+  await guest.registry.register({ id: 'fleeting', queues: 'fleeting', retry }, note);
+  await guest.template.convertAndSendAll('', 'fleeting', numbers(130));
   // The broker's fault cannot be caused at will, so these two channels lose their acks on our side.
   for (const channel of consume.mock.contexts.slice(1, 3)) (channel as AmqplibChannel).ack = () => {};
   events.on('listener', ({ state }) => state === 'recovering' && changes.push(state));
@@ -32,6 +39,7 @@ it('renews a consumer whose acks the broker has lost, and leaves alone those for
     'single 1 again',
     'single 2',
   ]);
-  expect(consume.mock.calls.slice(5).map(([queue]) => queue)).toEqual(['single']);
+  expect(consume.mock.calls.slice(6).map(([queue]) => queue)).toEqual(['single']);
+  expect(await h.depth('fleeting')).toBe(0);
   expect(changes).toEqual([]);
 }, 90_000);
