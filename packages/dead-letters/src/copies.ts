@@ -1,4 +1,5 @@
 import { copyForReplay, Header, type AddressedMessage, type Message, type SendOptions } from 'nestjs-warren';
+import { asTheyCame } from '../../rabbitmq/src/internal.js';
 
 /** A copy has been post-processed once already, and must not vanish whatever the template's default is. */
 export const AS_IT_IS: SendOptions = Object.freeze({ mandatory: true, postProcess: false });
@@ -25,7 +26,9 @@ const HISTORY =
 /** The copy that takes a message's place in its own queue: its history whole, its deliveries back at none. */
 export function renewedCopy(message: AddressedMessage, queue: string): Message {
   const { body, properties } = copyForReplay(message, queue);
-  const history = Object.entries(message.properties.headers ?? {}).filter(([name]) => HISTORY.test(name));
+  const history = Object.entries(asTheyCame(message.properties).headers ?? {}).filter(([name]) =>
+    HISTORY.test(name),
+  );
   const headers = { ...properties.headers, [Header.queue]: undefined, ...Object.fromEntries(history) };
   return { body, properties: { ...properties, headers } };
 }

@@ -1,4 +1,5 @@
 // What this package's add-ons share with the core, and users cannot import. Add-ons import it by its relative path.
 export { payloadOf } from './message/converter.js';
+export { asTheyCame } from './message/wire.js';
 export { offerInjectables } from './nest/injectables.js';
 export { ignore } from './support/maybe-promise.js';

@@ -73,6 +73,42 @@ it("keeps them on the copy of a pack's member", async () => {
   expect([copy.body.toString(), copy.has([0xff, ...Buffer.from(':0')])]).toEqual(['7', true]);
 });
 
+it('keeps them when looking at a dead letter renews it', async () => {
+  await (
+    await h.raw()
+  ).assertQueue('dead', { arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': 0 } });
+  const { app, take } = await failing();
+  const headers = [...HEADERS, ['retry-count', field.long(3n)] as (typeof HEADERS)[0]];
+
+  await publishRaw(h, 'dead', '1', { headers });
+  await app.get(DeadLetterService).list('dead');
+
+  const copy = await take('dead');
+  expect(headers.filter(([name, value]) => !copy.has(name, value))).toEqual([]);
+});
+
+it("answers a duplicate with the first reply's headers", async () => {
+  const headers = { signature: Buffer.of(0xff), id: 2n ** 60n };
+  const converter = {
+    fromMessage: () => 1,
+    toMessage: () => ({ body: Buffer.from('1'), properties: { headers } }),
+  };
+  const { registry } = await h.boot([new Queue('replies')], {
+    idempotencyStore: new MemoryIdempotencyStore(),
+  });
+  await registry.register({ id: 'work', queues: new Queue('work'), idempotent: true, converter }, () => 1);
+  const take = await rawReader(h);
+
+  for (const _ of ['first', 'duplicate']) {
+    await h.publish('', 'work', '1', { messageId: 'm', replyTo: 'replies' });
+    const { has } = await take('replies');
+    expect([has('signature', field.string([0xff], 'x')), has('id', field.long(2n ** 60n))]).toEqual([
+      true,
+      true,
+    ]);
+  }
+});
+
 it('keeps them through a delay', async () => {
   const { template } = await h.boot([new Queue('work')]);
   const take = await rawReader(h);

@@ -57,6 +57,22 @@ it('leaves out @Exclude fields at any depth, by the declared class and by the ac
   );
 });
 
+it('keeps to @Exclude through a toJSON() that spreads, and to the mask of a subclass', async () => {
+  class Spreading extends Card {
+    toJSON() {
+      return Object.assign({}, this, { added: 1 });
+    }
+  }
+  class Masked extends Card {
+    @Transform(() => '****') override last4 = '4242';
+  }
+  class Wallet {
+    @Type(() => Card) cards = [new Spreading(), new Masked()];
+  }
+
+  expect(await written(new Wallet())).toBe('{"cards":[{"last4":"4242","added":1},{"last4":"****"}]}');
+});
+
 it('calls nothing in a payload, and changes nothing in it', async () => {
   const called = jest.fn();
   const subTypes = [{ name: 'card', value: Card }];
@@ -73,10 +89,14 @@ it('calls nothing in a payload, and changes nothing in it', async () => {
 });
 
 it('refuses what JSON would damage, and names its path', async () => {
+  class Clashing {
+    id = 1;
+    @Expose({ name: 'id' }) uuid = 2;
+  }
   class Money {
     readonly #cents = 5;
-    get cents() {
-      return this.#cents;
+    format() {
+      return `${this.#cents}`;
     }
   }
   const { template } = await h.boot([new Queue('work')]);
@@ -101,6 +121,7 @@ it('refuses what JSON would damage, and names its path', async () => {
     [Symbol('a'), 'symbol'],
     [() => {}, 'function'],
     [Infinity, 'Infinity'],
+    [new Clashing(), 'two fields'],
   ];
 
   for (const [value, cause] of refused) {

@@ -1,8 +1,8 @@
 // amqplib's codec rounds 64-bit integers, forgets wire types and replaces bytes that are not UTF-8. This one
 // stands in for it where a message has such values, and where a copy is made.
 import { STRING_PROPERTIES } from '../message/encodable.js';
-import { define } from '../message/instances.js';
 import type { MessageHeaders, MessageProperties } from '../message/message.js';
+import { define } from '../message/objects.js';
 import { bytesOf, MAX_HEADER_DEPTH, stringOf } from '../message/wire.js';
 
 /** amqplib's way to state a wire type. */

@@ -14,10 +14,20 @@ export function scopedKey(connection: string, queue: string, failedIn: string, k
 }
 
 export function writeResult({ body, properties }: Message): string {
-  return JSON.stringify({ properties, body: body.toString('base64') });
+  return JSON.stringify({ properties, body: body.toString('base64') }, writeHeaderValue);
 }
 
 export function readResult(result: string): Message {
-  const { properties, body } = JSON.parse(result) as Pick<Message, 'properties'> & { body: string };
+  const { properties, body } = JSON.parse(result, readHeaderValue) as Pick<Message, 'properties'> & {
+    body: string;
+  };
   return { properties, body: Buffer.from(body, 'base64') };
+}
+
+const writeHeaderValue = (_key: string, value: unknown): unknown =>
+  typeof value === 'bigint' ? { '!': 'long', value: String(value) } : value;
+
+function readHeaderValue(_key: string, value: unknown): unknown {
+  const { type, data } = (value ?? {}) as { type?: unknown; data?: unknown };
+  return type === 'Buffer' && Array.isArray(data) ? Buffer.from(data) : value;
 }

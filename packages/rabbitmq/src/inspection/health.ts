@@ -70,9 +70,15 @@ export class RabbitHealth {
     return { status, problems, connections, listeners, links };
   }
 
-  /** The report as a `@nestjs/terminus` indicator: `health.check([() => rabbitHealth.check()])`. */
-  async check<Key extends string = 'rabbitmq'>(key = 'rabbitmq' as Key): Promise<Record<Key, HealthReport>> {
-    return { [key]: await this.report() } as Record<Key, HealthReport>;
+  /**
+   * The report as a `@nestjs/terminus` indicator: `health.check([() => rabbitHealth.check()])`. `Status` is inferred
+   * from there, because the types of Terminus 11 lack `degraded`, which it counts as up.
+   */
+  async check<
+    Key extends string = 'rabbitmq',
+    Status extends HealthReport['status'] = HealthReport['status'],
+  >(key = 'rabbitmq' as Key): Promise<Record<Key, HealthReport & { status: Status }>> {
+    return { [key]: await this.report() } as Record<Key, HealthReport & { status: Status }>;
   }
 }
 

@@ -27,8 +27,8 @@ interface ReplyingBroker {
 
 /** Makes and sends what answers a delivery: a reply to its caller, or a message to its `@SendTo` address. */
 export class Replier {
-  /** The reply addresses with a slash that turned out to name no queue. */
-  private readonly notQueues = new LRUCache<string, boolean>({ max: 1000 });
+  /** The reply addresses with a slash that lately named no queue. Each try at one costs a refusal. */
+  private readonly notQueues = new LRUCache<string, boolean>({ max: 1000, ttl: 60_000 });
 
   constructor(
     private readonly broker: ReplyingBroker,

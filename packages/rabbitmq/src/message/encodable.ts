@@ -1,9 +1,7 @@
-import { isDate } from 'node:util/types';
 import { invalidMessage } from '../support/errors.js';
 import { SHORT_STRING_BYTES } from '../support/text.js';
-import { isInstance } from './instances.js';
-import { describeOpaque } from './json-writer.js';
 import type { AddressedMessage, MessageHeaders, MessageProperties } from './message.js';
+import { describeOpaque, isInstance, isInvalidDate } from './objects.js';
 import { MAX_HEADER_DEPTH, wireLength } from './wire.js';
 
 /** The size of the buffer that amqplib encodes headers in. */
@@ -153,7 +151,7 @@ class HeaderWriter {
     const { toJSON } = value as { toJSON?: unknown };
     if (typeof toJSON === 'function') {
       const written: unknown = toJSON.call(value);
-      if (written === null && isDate(value)) throw refuse(header, 'an invalid date');
+      if (isInvalidDate(value, written)) throw refuse(header, 'an invalid date');
       return this.value(written, header, depth + 1);
     }
     if (isInstance(value) && (Symbol.iterator in value || describeOpaque(value))) {

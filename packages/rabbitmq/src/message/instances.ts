@@ -1,18 +1,12 @@
 import { declaredType, readingRules, ruleFor, type FieldRule } from './class-rules.js';
 import type { PayloadClass } from './converter.js';
+import { define, isInstance } from './objects.js';
 import { isScalarType, toScalar } from './scalars.js';
 
 type Fields = Record<string, unknown>;
 
 /** The `constructor` keys of a payload, which would hide each instance's class from class-validator. */
 const withheld = new WeakMap<object, [instance: object, value: unknown][]>();
-
-/** By depth of the prototype chain, so that an object from another realm is plain too. */
-export function isInstance(value: unknown): value is object {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) return false;
-  const prototype: unknown = Object.getPrototypeOf(value);
-  return prototype !== Object.prototype && prototype !== null && Object.getPrototypeOf(prototype) !== null;
-}
 
 /** Makes an instance of parsed data, or of each item of a list. What the class says nothing about is kept as it is. */
 export function instantiate(value: unknown, type: PayloadClass): unknown {
@@ -23,15 +17,10 @@ export function instantiate(value: unknown, type: PayloadClass): unknown {
   return instance;
 }
 
-/** Completes what `instantiate` made, once it has been validated. */
-export function complete<T extends object>(payload: T): T {
+/** Call it once what `instantiate` made has been validated. */
+export function restoreConstructorKeys<T extends object>(payload: T): T {
   for (const [instance, value] of withheld.get(payload) ?? []) define(instance, 'constructor', value);
   return payload;
-}
-
-/** An assignment to `__proto__` would change the prototype. */
-export function define(target: object, key: string, value: unknown): void {
-  Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
 class InstanceBuilder {

@@ -5,6 +5,8 @@ import { invalidMessage, messageOf } from '../support/errors.js';
 export type LargeIntegers = 'string' | 'bigint';
 
 const MAX_DEPTH = 1000;
+/** Making a bigint takes more than linear time. */
+const MOST_BIGINT_DIGITS = 1000;
 /** A number holds any 15 digits. Spelt out, the pattern lets V8 skip ahead, which a count does not. */
 const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
 /** Also matches inside a string, which only costs time. */
@@ -21,7 +23,9 @@ export function parseJson(text: string, largeIntegers: LargeIntegers = 'string')
   const exact = parse(numbers, null, {
     parseNumber: (digits) => {
       if (fitsNumber(digits)) return Number(digits);
-      return largeIntegers === 'bigint' && isInteger(digits) ? BigInt(digits) : digits;
+      return largeIntegers === 'bigint' && isInteger(digits) && digits.length <= MOST_BIGINT_DIGITS
+        ? BigInt(digits)
+        : digits;
     },
     onDuplicateKey: ({ newValue }) => newValue,
   });

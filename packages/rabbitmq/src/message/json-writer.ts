@@ -1,8 +1,8 @@
-import { isBoxedPrimitive, isDate, isMap, isNativeError, isSet } from 'node:util/types';
+import { isBoxedPrimitive, isMap, isSet } from 'node:util/types';
 import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
 import { declaredType, ruleFor, writingRules, type FieldRule } from './class-rules.js';
 import type { PayloadClass } from './converter.js';
-import { define, isInstance } from './instances.js';
+import { classOf, define, describeOpaque, isInstance, isInvalidDate } from './objects.js';
 import { isScalarType, toScalar } from './scalars.js';
 
 type Fields = Record<string, unknown>;
@@ -22,18 +22,6 @@ export function stringifyJson(payload: unknown): string {
     if (isRabbitError(error)) throw error;
     throw invalidMessage(`The payload cannot be written as JSON${writer.place}: ${messageOf(error)}.`, error);
   }
-}
-
-/** What an instance without `toJSON` is, if its own fields do not hold its value. */
-export function describeOpaque(instance: object): string | undefined {
-  if (typeof (instance as Partial<Promise<unknown>>).then === 'function') return 'a promise; await it first';
-  const hidden =
-    isNativeError(instance) ||
-    ArrayBuffer.isView(instance) ||
-    (Object.keys(instance).length === 0 && (Symbol.toStringTag in instance || hasGetters(instance)));
-  return hidden
-    ? `an instance of ${classOf(instance).name}, whose value is not in its fields; give it a toJSON(), or send plain data`
-    : undefined;
 }
 
 /** Reduces a payload to plain data. What is plain already is not copied. */
@@ -56,10 +44,8 @@ class JsonWriter {
     const { toJSON } = value as { toJSON?: unknown };
     if (typeof toJSON !== 'function') return this.data(value, type, rule);
     const written: unknown = toJSON.call(value, String(this.path.at(-1) ?? ''));
-    // Dates, and the libraries that wrap them, write an invalid one as null.
-    if (written === null && (isDate(value) || Number.isNaN(value.valueOf())))
-      throw new Error('it holds an invalid date');
-    return this.data(written);
+    if (isInvalidDate(value, written)) throw new Error('it holds an invalid date');
+    return this.data(withoutExcluded(written, value));
   }
 
   private data(value: unknown, type?: unknown, rule?: FieldRule): unknown {
@@ -137,7 +123,7 @@ class JsonWriter {
     return fields;
   }
 
-  /** By the rules of `type`, and without what the value's own class leaves out. */
+  /** By the rules of `type`, and without what the value's own class leaves out or masks. */
   private instance(source: Fields, type: PayloadClass): Fields {
     const rules = writingRules(type);
     const own = isInstance(source) ? writingRules(classOf(source)) : rules;
@@ -145,10 +131,13 @@ class JsonWriter {
     const properties = Object.keys(source);
     for (const property of rules.exposed) if (!properties.includes(property)) properties.push(property);
     for (const property of properties) {
-      const rule = ruleFor(rules, property);
-      if (rule === null || (own !== rules && ruleFor(own, property) === null)) continue;
+      const [declared, actual] = [ruleFor(rules, property), ruleFor(own, property)];
+      if (declared === null || actual === null) continue;
+      const rule = actual?.transform ? actual : declared;
       const data = rule ? this.field(rule, source, fields) : this.at(property, source[property]);
-      const key = rule?.key ?? property;
+      const key = declared?.key ?? property;
+      if (data === undefined) continue;
+      if (Object.hasOwn(fields, key)) throw new Error(`it has two fields that are written as "${key}"`);
       if (key === '__proto__') define(fields, key, data);
       else fields[key] = data;
     }
@@ -170,6 +159,16 @@ class JsonWriter {
   }
 }
 
+/** A `toJSON()` that spreads `this` must not bring back what the class leaves out. */
+function withoutExcluded(written: unknown, source: object): unknown {
+  if (typeof written !== 'object' || written === null || !isInstance(source)) return written;
+  const { fields } = writingRules(classOf(source));
+  const leaks = ([key, value]: [string, unknown]): boolean =>
+    fields.get(key) === null && value === source[key as keyof object];
+  if (fields.size === 0 || !Object.entries(written).some(leaks)) return written;
+  return Object.fromEntries(Object.entries(written).filter((entry) => !leaks(entry)));
+}
+
 /** The subtype that a class is, or else the one that it extends most closely. */
 function nearest<T extends { value: unknown }>(type: unknown, subTypes: T[]): T | undefined {
   if (!type) return undefined;
@@ -182,18 +181,6 @@ function tagged(fields: Fields, discriminator: string, name: string): Fields {
 }
 
 const isCollection = (value: unknown): boolean => Array.isArray(value) || isSet(value) || isMap(value);
-
-/** Not `instance.constructor`, which may be data. */
-export const classOf = (instance: object): PayloadClass =>
-  (Object.getPrototypeOf(instance) as object).constructor as PayloadClass;
-
-function hasGetters(instance: object): boolean {
-  for (let owner = instance; isInstance(owner); owner = Object.getPrototypeOf(owner) as object) {
-    const members = Object.getOwnPropertyDescriptors(Object.getPrototypeOf(owner));
-    if (Object.values(members).some((member) => member.get !== undefined)) return true;
-  }
-  return false;
-}
 
 /** `JSON.stringify` refuses a bigint, and Node 20 has no `JSON.rawJSON`. */
 function stringifyWithBigInt(data: unknown): string {

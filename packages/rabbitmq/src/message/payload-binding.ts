@@ -4,7 +4,8 @@ import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
 import { andThen, type MaybePromise } from '../support/maybe-promise.js';
 import { loadedValidator } from './class-validator.js';
 import type { PayloadClass } from './converter.js';
-import { complete, instantiate, isInstance } from './instances.js';
+import { instantiate, restoreConstructorKeys } from './instances.js';
+import { isInstance } from './objects.js';
 import { surelyValid } from './quick-validation.js';
 import { toBigInt } from './scalars.js';
 
@@ -16,7 +17,7 @@ export interface PayloadTarget<T = unknown> {
   schema?: StandardSchemaV1<unknown, T>;
 }
 
-const BUILT_IN = new Set<unknown>([Object, Array, String, Number, Boolean, Buffer, Uint8Array]);
+const NOT_CONVERTED = new Set<unknown>([Object, Array, String, Number, Boolean, Buffer, Uint8Array]);
 const MOST_ISSUES = 20;
 
 /** Makes a decoded payload what its target asks for. With `list`, the target describes each item. */
@@ -24,8 +25,10 @@ export function bindPayload(value: unknown, target: PayloadTarget, list = false)
   const { type, schema } = target;
   if (schema) return andThen(schema['~standard'].validate(value), outputOf);
   if ((type as unknown) === BigInt && !list) return wholeNumber(value);
-  if (type === undefined || BUILT_IN.has(type)) {
-    // The converter may have picked a class from a type id.
+  if (type === undefined || NOT_CONVERTED.has(type)) {
+    // The converter may have picked a class from a type id, for each item of a list too.
+    if (Array.isArray(value) && isInstance(value[0]))
+      return Promise.all(value.map(async (item) => bindPayload(item, {})));
     return isInstance(value) && !ArrayBuffer.isView(value) ? validate(value) : value;
   }
   if (!list) return toInstance(value, type);
@@ -54,9 +57,9 @@ function toInstance(value: unknown, type: PayloadClass): MaybePromise<object> {
 
 function validate(instance: object): MaybePromise<object> {
   const validator = loadedValidator();
-  if (!validator || surelyValid(instance, validator)) return complete(instance);
+  if (!validator || surelyValid(instance, validator)) return restoreConstructorKeys(instance);
   return validator.validate(instance, { forbidUnknownValues: false }).then((errors) => {
-    if (errors.length === 0) return complete(instance);
+    if (errors.length === 0) return restoreConstructorKeys(instance);
     throw invalidMessage(
       `The payload is not a valid ${instance.constructor.name}: ${listed(brokenRules(errors, ''))}.`,
     );

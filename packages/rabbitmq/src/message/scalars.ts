@@ -26,7 +26,7 @@ export function toScalar(value: unknown, type: unknown): unknown {
 /** `BigInt` itself takes '' for 0, and quotes in its error what it cannot read. */
 export function toBigInt(value: unknown): bigint | undefined {
   const digits = String(value);
-  return /^[+-]?\d+$/.test(digits) ? BigInt(digits) : undefined;
+  return /^[+-]?\d{1,1000}$/.test(digits) ? BigInt(digits) : undefined;
 }
 
 /** As a date or a decimal is. Any other object would become "[object Object]", NaN, or a Buffer of its `length`. */

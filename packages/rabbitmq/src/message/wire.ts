@@ -5,7 +5,7 @@ import type { MessageProperties } from './message.js';
 export const MAX_HEADER_DEPTH = 64;
 
 /** Set by a driver on received properties, and not enumerable: a function that gives them as they came. */
-export const AS_THEY_CAME = Symbol.for('nestjs-warren.as-they-came');
+const AS_THEY_CAME = Symbol.for('nestjs-warren.as-they-came');
 
 const ESCAPE = 0xdc00;
 

@@ -1,7 +1,7 @@
 // The order of hooks rests on members that Nest does not promise, so it is pinned on each version.
 import { expect, it } from '@jest/globals';
 import { Global, Injectable, Module, type Type } from '@nestjs/common';
-import { Queue, RabbitListener, RabbitListenerRegistry, RabbitTemplate } from 'nestjs-warren';
+import { Queue, RabbitHealth, RabbitListener, RabbitListenerRegistry, RabbitTemplate } from 'nestjs-warren';
 import { boot, rabbit } from '../support.js';
 
 const HOOKS = [
@@ -60,3 +60,11 @@ it.each(['first', 'last'])(
     expect(sent.sort()).toEqual(PLACES.flatMap((place) => HOOKS.map((hook) => `${place} ${hook}`)).sort());
   },
 );
+
+it('gives an indicator that fits the types of Terminus 11, which lack "degraded"', async () => {
+  const { app } = await boot({ imports: [rabbit()] });
+  const indicator: () => Promise<Record<string, { status: 'up' | 'down' }>> = () =>
+    app.get(RabbitHealth).check();
+
+  expect(await indicator()).toMatchObject({ rabbitmq: { status: 'up' } });
+});
