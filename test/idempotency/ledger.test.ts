@@ -1,5 +1,4 @@
 import 'reflect-metadata';
-import { fileURLToPath } from 'node:url';
 import { expect, it } from '@jest/globals';
 import { execa } from 'execa';
 import { Queue } from 'nestjs-warren';
@@ -8,6 +7,7 @@ import { uniformInt } from 'pure-rand/distribution/uniformInt';
 import { xoroshiro128plus } from 'pure-rand/generator/xoroshiro128plus';
 import { startPostgres, until } from '#servers';
 import { useHarness } from '../../packages/rabbitmq/test/support/harness.js';
+import { useBundle } from '../setup/bundle.js';
 import { useServer } from './support/servers.js';
 
 const PAYMENTS = 2000;
@@ -18,10 +18,10 @@ const SEED = Number(process.env.SEED ?? 1);
 
 const postgres = useServer(startPostgres);
 const harness = useHarness();
+const program = useBundle('test/idempotency/support/ledger-consumer.ts');
 
 function startConsumer(killAfterRows = Infinity) {
-  const script = fileURLToPath(new URL('support/ledger-consumer.ts', import.meta.url));
-  const consumer = execa(process.execPath, ['--import', 'tsx', script], {
+  const consumer = execa(process.execPath, [program], {
     env: { RABBITMQ_URL: harness.url, DATABASE_URL: postgres.url, KILL_AFTER_ROWS: `${killAfterRows}` },
     stderr: 'inherit',
     reject: false,

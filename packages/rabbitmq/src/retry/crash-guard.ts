@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
-import type { Delivery, DeliverySource, Suspicion } from '../delivery/delivery.js';
+import type { Delivery, Suspicion } from '../delivery/delivery.js';
 import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../delivery/step.js';
 import { Header } from '../message/headers.js';
 import type { Message } from '../message/message.js';
 import { onAbort } from '../support/abort.js';
 import { andThen, deferred, type MaybePromise } from '../support/maybe-promise.js';
-import { endsWithin, systemClock } from '../support/time.js';
+import { systemClock } from '../support/time.js';
 import type { CrashMarks } from './crash-marks.js';
+import { CrashTurns } from './crash-turns.js';
 import type { Recover } from './recovery.js';
 
 const SUSPECT_AFTER_DELIVERIES = 2;
@@ -15,10 +16,9 @@ const CRASHES_TO_SINGLE_OUT = 2;
 const CRASHES_TO_PARK = 4;
 /** The count of a pack's member that has been parked, while another member may still crash the pack. */
 const PARKED = 1000;
-/** How long a message that is singled out waits for others to crash first, and for the one before it. */
-const QUIET_TIME = 500;
-const LONGEST_HEAD_START = 5000;
-const ACK_TIME = 250;
+/** How long an ack takes to leave, and how long suspects wait for a message to be parked, acked and forgotten. */
+const ACK_TIME = 100;
+const PARKING_TIME = 500;
 
 type Rehearse = (delivery: Delivery) => void;
 
@@ -29,8 +29,8 @@ interface Watch {
   crashes: number;
 }
 
-/** Takes back the mark of the message that was last singled out in this process, which a crash would blame. */
-let pardonLatest: (() => Promise<void>) | undefined;
+/** A crash while a message is being parked would have it parked twice, so the process's suspects wait for this. */
+let parkingOver: Promise<void> | undefined;
 
 /**
  * Parks a message that keeps killing the process. A delivery count cannot convict, since every restart raises it
@@ -39,7 +39,7 @@ let pardonLatest: (() => Promise<void>) | undefined;
  */
 export class CrashGuard {
   private readonly watches = new Map<string, Watch>();
-  private singledOut?: Promise<unknown>;
+  private readonly turns = new CrashTurns();
 
   constructor(private readonly marks: CrashMarks) {}
 
@@ -77,27 +77,30 @@ export class CrashGuard {
       const { suspicion, member } = failure.delivery.findings;
       if (outcome.kind === 'done' && member && suspicion?.crashes) {
         const key = keyOf(failure.delivery, suspicion);
-        if ((await this.marks.read(key)) >= CRASHES_TO_PARK) await this.marks.write(key, PARKED);
+        if (this.marks.read(key) >= CRASHES_TO_PARK) await this.marks.write(key, PARKED);
       }
       return outcome;
     };
   }
 
-  /** The marks that convicted a message go only once its ack is out, or a crash in between would start it afresh. */
-  private forget({ source, findings }: Delivery, outcome: Outcome): Outcome {
-    const { suspicion, fault } = findings;
-    if (!suspicion || outcome.kind === 'returned') return outcome;
-    const wipe = async (): Promise<void> => {
-      await systemClock.sleep(ACK_TIME, source.closing);
-      if (!source.lost.aborted) await this.marks.forget(suspicion.fingerprint);
-    };
-    if (suspicion.crashes > 0 || fault) source.finishBeforeClose(wipe());
+  /** Wipes the marks that a settled message has left. */
+  private async forget(
+    { source, findings: { suspicion, fault } }: Delivery,
+    outcome: Outcome,
+  ): Promise<Outcome> {
+    if (!suspicion || outcome.kind === 'returned' || !(suspicion.crashes > 0 || fault)) return outcome;
+    const wipe = (): Promise<void> | void =>
+      source.lost.aborted ? undefined : this.marks.forget(suspicion.fingerprint);
+    if (this.marks.highest(suspicion.fingerprint) < CRASHES_TO_PARK) await wipe();
+    // Those that convicted it go only once its ack is out, or a crash in between would start it afresh.
+    else source.finishBeforeClose(systemClock.sleep(ACK_TIME).then(wipe));
     return outcome;
   }
 
   private async examine(delivery: Delivery, rehearse?: Rehearse): Promise<Delivery> {
     const fingerprint = fingerprintOf(delivery.message);
-    const crashes = await this.crashesOf(fingerprint);
+    await this.marks.synchronize();
+    const crashes = this.crashesOf(fingerprint);
     const survive = (): Outcome => {
       try {
         rehearse?.(delivery);
@@ -114,24 +117,36 @@ export class CrashGuard {
   }
 
   /** The mark of a call that is running is no crash. */
-  private async crashesOf(key: string): Promise<number> {
-    const count = this.watches.get(key)?.crashes ?? (await this.marks.read(key));
-    return this.watches.get(key)?.crashes ?? count;
+  private crashesOf(key: string): number {
+    return this.watches.get(key)?.crashes ?? this.marks.read(key);
   }
 
   private async marked(key: string, delivery: Delivery, work: () => MaybePromise<Outcome>): Promise<Outcome> {
     const { source } = delivery;
-    const crashes = await this.crashesOf(key);
+    const crashes = this.crashesOf(key);
     if (crashes === PARKED) return DONE;
     if (crashes >= CRASHES_TO_PARK && deliveriesOf(delivery) > CRASHES_TO_PARK) {
+      parkingOver = systemClock.sleep(PARKING_TIME, source.closing);
       return failedForGood(
-        new Error(`The process died ${crashes} times in a row while it was handling this message.`),
+        new Error(
+          `The process died ${crashes} times in a row while it was handling this message, or the handler outlasted the broker's consumer timeout.`,
+        ),
       );
     }
 
     const ended = deferred();
-    if (crashes >= CRASHES_TO_SINGLE_OUT)
-      await this.singleOut(source, ended.promise, () => this.marks.write(key, crashes));
+    if (crashes >= CRASHES_TO_SINGLE_OUT) {
+      await this.turns.wait({
+        isLastChance: crashes >= CRASHES_TO_PARK - 1,
+        closing: source.closing,
+        ended: ended.promise,
+        pardon: () => this.marks.write(key, crashes),
+      });
+      if (!source.accepting) {
+        ended.resolve();
+        return RETURNED;
+      }
+    }
     const watch = this.watches.get(key) ?? { calls: 0, crashes, marked: this.marks.write(key, crashes + 1) };
     this.watches.set(key, watch);
     watch.calls++;
@@ -142,32 +157,14 @@ export class CrashGuard {
       if (--watch.calls > 0) return;
       this.watches.delete(key);
       // A call that outlasts the broker's consumer timeout would come back for ever too.
-      if (!source.timedOut) await this.marks.wipe(key);
+      await this.marks.write(key, source.timedOut ? watch.crashes + 1 : 0);
     });
     await watch.marked;
+    await parkingOver;
     const outcome = source.lost.aborted ? RETURNED : await work();
     ended.resolve();
     await wiped;
     return outcome;
-  }
-
-  /**
-   * Such messages start one after another, and a crash is blamed on the latest alone. None waits long for the one
-   * before it, which may be a long job.
-   */
-  private async singleOut(
-    source: DeliverySource,
-    ended: Promise<void>,
-    pardon: () => Promise<void>,
-  ): Promise<void> {
-    const turn = this.singledOut ?? systemClock.sleep(QUIET_TIME * (1 + Math.random()), source.closing);
-    const own = (this.singledOut = turn.then(() => endsWithin(LONGEST_HEAD_START, ended)));
-    void own.then(() => this.singledOut === own && (this.singledOut = undefined));
-    await turn;
-    const pardonPrevious = pardonLatest;
-    pardonLatest = pardon;
-    void ended.then(() => pardonLatest === pardon && (pardonLatest = undefined));
-    await pardonPrevious?.();
   }
 }
 

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import type { Declarer } from '../admin/declarer.js';
 import type { DriverChannel } from '../connection/driver.js';
+import type { ReceivedMessage } from '../message/message.js';
 import type { Outbox } from '../publishing/outbox.js';
 import type { Changes } from '../support/changes.js';
-import { ignore } from '../support/maybe-promise.js';
-import { backoff, endsWithin, systemClock } from '../support/time.js';
+import { messageOf } from '../support/errors.js';
+import { endsWithin, systemClock } from '../support/time.js';
 import type { Queue } from '../topology/queue.js';
 
 export interface MarksBroker {
@@ -16,22 +17,22 @@ export interface MarksBroker {
   finishBeforeClose(chore: Promise<unknown>): Promise<void>;
 }
 
-type Marks = Map<string, { count: number; at: number }>;
+type Mark = { count: number; at: number };
+type Marks = Map<string, Mark>;
 
 const PATIENCE = 2000;
-const WIPE_TRIES = 4;
+const LONGEST_PAUSE = 30;
 const LIFETIME = 86_400_000;
 const stored = z.record(z.string(), z.object({ count: z.int(), at: z.number() }));
 
 /**
  * Counts that outlive the process, kept as one message in one queue. To change them, a listener takes the message
- * and puts another in its place. Instances that do so at once leave two, which the next one merges.
+ * and puts another in its place. Meanwhile it is the queue's exclusive consumer, so that instances take turns.
  * Nothing here rejects or waits long: a broker in trouble must not stop the listener.
  */
 export class CrashMarks {
   private known: Marks = new Map();
   private readonly changes = new Map<string, number>();
-  private readonly wiped = new Set<string>();
   private latest: Promise<void> = Promise.resolve();
   /** The exchange that has not begun yet, which takes along all changes until it does. */
   private upcoming?: Promise<void>;
@@ -41,72 +42,89 @@ export class CrashMarks {
     private readonly queue: Queue,
   ) {}
 
-  async read(key: string): Promise<number> {
-    await this.synchronize();
+  /** As of the last `synchronize`. */
+  read(key: string): number {
     return this.changes.get(key) ?? this.known.get(key)?.count ?? 0;
   }
 
+  /** A count of 0 wipes the mark. */
   write(key: string, count: number): Promise<void> {
     this.changes.set(key, count);
     return this.synchronize();
   }
 
-  /** Wipes the marks whose keys begin like this, as far as they are known. */
+  /** The highest count among the known marks whose keys begin like this. */
+  highest(prefix: string): number {
+    return Math.max(0, ...this.knownWith(prefix).map(([, { count }]) => count));
+  }
+
+  /** Wipes the known marks whose keys begin like this. */
   async forget(prefix: string): Promise<void> {
-    const keys = [...this.known.keys()].filter((key) => key.startsWith(prefix));
-    await Promise.all(keys.map((key) => this.wipe(key)));
+    await Promise.all(this.knownWith(prefix).map(([key]) => this.write(key, 0)));
   }
 
-  /** A mark that is not found may be in another instance's hands just now, so it is looked for again. */
-  async wipe(key: string): Promise<void> {
-    for (let tries = 1; tries <= WIPE_TRIES; tries++) {
-      await this.write(key, 0);
-      if (this.wiped.delete(key) || this.changes.has(key)) return;
-      await systemClock.sleep(backoff(tries - 2));
-    }
+  private knownWith(prefix: string): [string, Mark][] {
+    return [...this.known].filter(([key]) => key.startsWith(prefix));
   }
 
-  private async synchronize(): Promise<void> {
+  /** Stores what has been written, and fetches what other processes have. */
+  async synchronize(): Promise<void> {
     const { broker } = this;
     this.upcoming ??= this.latest = this.latest.then(async () => {
       await broker.changes.until(() => broker.canPublish, broker.closing);
       this.upcoming = undefined;
-      await broker.declarer
-        .call(`Queue "${this.queue.name}"`, (channel) => this.exchange(channel))
-        .catch(ignore);
+      const deadline = performance.now() + PATIENCE;
+      const exchange = (): Promise<boolean> =>
+        broker.declarer
+          .call(`Queue "${this.queue.name}"`, (channel) => this.exchange(channel))
+          .catch((error: Error) => !messageOf(error.cause ?? error).includes('exclusive use'));
+      while (!(await exchange()) && performance.now() < deadline)
+        await systemClock.sleep(LONGEST_PAUSE * Math.random());
     });
     if (broker.canPublish) await broker.finishBeforeClose(endsWithin(PATIENCE, this.upcoming));
   }
 
-  private async exchange(channel: DriverChannel): Promise<void> {
+  /** False if another instance has the marks just now. */
+  private async exchange(channel: DriverChannel): Promise<boolean> {
     const { name } = this.queue;
-    const marks: Marks = new Map();
-    const tags: number[] = [];
-    const { messageCount } = await channel.declareQueue(name, this.queue);
-    for (let message; tags.length < messageCount && (message = await channel.get(name));) {
-      tags.push(message.deliveryTag);
-      merge(marks, message.body);
+    if ((await channel.declareQueue(name, this.queue)).consumerCount > 0) return false;
+    try {
+      const received: ReceivedMessage[] = [];
+      await channel.consume(name, { exclusive: true }, (it) => it && received.push(it));
+      // The answer comes behind the deliveries.
+      while ((await channel.checkQueue(name)).messageCount > 0);
+      const old = [...received];
+      const marks: Marks = new Map();
+      for (const { body } of old) merge(marks, body);
+
+      const changes = [...this.changes];
+      for (const [key, count] of changes) {
+        if (count > 0) marks.set(key, { count, at: Date.now() });
+        else marks.delete(key);
+      }
+      if (changes.length > 0) {
+        if (marks.size > 0) await this.store(marks);
+        for (const { deliveryTag } of old) channel.ack(deliveryTag, false);
+      }
+      this.known = marks;
+      for (const [key, count] of changes) if (this.changes.get(key) === count) this.changes.delete(key);
+      return true;
+    } finally {
+      // Puts back what is not acked, and lets the next instance in, in one step.
+      await channel.close();
     }
-    const changes = [...this.changes];
-    for (const [key, count] of changes) {
-      if (count > 0) marks.set(key, { count, at: Date.now() });
-      else if (marks.delete(key)) this.wiped.add(key);
-    }
-    if (marks.size > 0) {
-      const body = Buffer.from(JSON.stringify(Object.fromEntries(marks)));
-      await this.broker.listenerOutbox.send(
-        { exchange: '', routingKey: name, body, properties: { deliveryMode: 2 } },
-        'mark',
-      );
-    }
-    for (const tag of tags) channel.ack(tag, false);
-    // The next thing to happen may be the crash, and the old marks must not come back then.
-    await channel.roundTrip();
-    this.known = marks;
-    for (const [key, count] of changes) if (this.changes.get(key) === count) this.changes.delete(key);
+  }
+
+  private async store(marks: Marks): Promise<void> {
+    const body = Buffer.from(JSON.stringify(Object.fromEntries(marks)));
+    await this.broker.listenerOutbox.send(
+      { exchange: '', routingKey: this.queue.name, body, properties: { deliveryMode: 2 } },
+      'mark',
+    );
   }
 }
 
+/** A crash between storing the new message and acking the old one leaves both. */
 function merge(marks: Marks, body: Buffer): void {
   try {
     for (const [key, mark] of Object.entries(stored.parse(JSON.parse(body.toString())))) {

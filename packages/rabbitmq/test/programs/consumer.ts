@@ -1,28 +1,47 @@
 // A consumer process for the tests that kill one. It writes each message that it has handled to standard output.
 import { writeSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Queue, RabbitListener, RabbitModule, RabbitTemplate } from 'nestjs-warren';
+import type { ConsumerOptions, ListenerSetup } from '../support/consumer-process.js';
 
-const { url, queue, keyed, hang, closeWhenTold } = JSON.parse(process.argv[2]!);
+const { url, listeners = { work: {} }, closeWhenTold } = JSON.parse(process.argv[2]!) as ConsumerOptions;
 
-class Listener {
-  @RabbitListener({
-    queues: new Queue('work', queue),
-    ordered: keyed ? { key: (n: unknown) => String(n).length } : undefined,
-  })
-  async handle(payload: unknown) {
-    await new Promise((resolve) => setTimeout(resolve, payload === 'poison' ? 5 : 10));
-    if (payload === 'poison') process.kill(process.pid, 'SIGKILL');
-    writeSync(1, `${JSON.stringify(payload)}\n`);
+function listenerOf([name, setup]: [string, ListenerSetup]) {
+  const { queue, options, keyed, workTime = 5, killsAfter = 5, hang } = setup;
+  const nameOf = (payload: any) => payload.name ?? payload;
+  async function handleOne(payload: unknown) {
+    const isPoison = String(nameOf(payload)).startsWith('poison');
+    const time = isPoison ? killsAfter : workTime;
+    if (time > 0) await sleep(time);
+    if (isPoison) process.kill(process.pid, 'SIGKILL');
+    writeSync(1, `${JSON.stringify(nameOf(payload))}\n`);
     if (hang) await new Promise(() => {});
   }
+
+  class Listener {
+    @RabbitListener({
+      id: name,
+      queues: new Queue(name, queue),
+      ordered: keyed ? { key: (payload: unknown) => String(nameOf(payload)).length } : undefined,
+      ...options,
+    })
+    async handle(payload: unknown) {
+      await Promise.all((options?.batch ? (payload as unknown[]) : [payload]).map(handleOne));
+    }
+  }
+  return Listener;
 }
 
-@Module({ imports: [RabbitModule.forRoot({ urls: url, shutdownTimeout: 200 })], providers: [Listener] })
+@Module({
+  imports: [RabbitModule.forRoot({ urls: url, shutdownTimeout: 200 })],
+  providers: Object.entries(listeners).map(listenerOf),
+})
 class AppModule {}
 
 const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
+process.once('SIGTERM', () => void app.close());
 if (closeWhenTold) {
   process.once('SIGUSR2', async () => {
     const template = app.get(RabbitTemplate);
