@@ -94,7 +94,13 @@ export function composePipeline(parts: PipelineParts): Receive {
   );
   return chain<Receive>(
     [
-      plan.mayHaveDeliveryLimit && outrunDeliveryLimit(() => declarer.actualArguments(queue), waitInBroker),
+      plan.mayHaveDeliveryLimit &&
+        outrunDeliveryLimit({
+          found: () => declarer.actualArguments(queue),
+          renew: waitInBroker,
+          parking,
+          reporter,
+        }),
       guard?.screen(plan.keepsOrder, isCostly, rehearse),
       waitUntilWanted(gate, isCostly),
       open(afterReceive),
