@@ -5,11 +5,12 @@ import { dirname, join } from 'node:path';
 import type { FaultProxy } from '#servers';
 import type { Ledger } from './ledger/ledger.js';
 import type { ServiceSettings } from './services/settings.js';
+import type { Parcel } from './traffic.js';
 
 // Beyond the module's own deadlines for booting and for closing.
 const PATIENCE = 60_000;
 
-/** A producer or consumer process. Any end but the one asked for goes into the ledger. */
+/** A producer or consumer process. It is started again if poison kills it. Any other end that was not asked for goes into the ledger. */
 export class Child {
   private process?: ChildProcess;
   private ended: Promise<void> = Promise.resolve();
@@ -44,9 +45,17 @@ export class Child {
     this.expectedEnd = undefined;
     this.ended = once(this.process, 'exit').then(([code, signal]) => {
       const end = (code ?? signal) as number | string;
-      if (end !== this.expectedEnd) ledger.write({ is: 'broke', how: `${name} ended with ${end}` });
+      if (end === this.expectedEnd) return;
+      const poisoned = ledger.read().findLast(({ by }) => by === name)?.is === 'killed';
+      if (poisoned && this.expectedEnd === undefined) void this.start();
+      else ledger.write({ is: 'broke', how: `${name} ended with ${end}` });
     });
     await this.endUnless(once(this.process, 'message'), 'boot');
+  }
+
+  /** Has a producer send a parcel beside its own. */
+  send(parcel: Parcel): void {
+    this.process?.send(parcel);
   }
 
   /** Has it close its app, as in a deploy. */

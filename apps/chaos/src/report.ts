@@ -28,6 +28,7 @@ function trafficTable(entries: readonly Entry[]): string {
       ...rejections.map((label) => [label, total((it) => rejectionOf(it) === label)]),
       ['Handled', total((it) => it.timesHandled > 0)],
       ['Parked', total((it) => it.timesParked > 0)],
+      ['Processes killed by poison', entries.filter(({ is }) => is === 'killed').length],
       ['Duplicates', total((it) => Math.max(0, it.timesHandled + it.timesParked - 1))],
     ],
   );

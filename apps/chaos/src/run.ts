@@ -1,3 +1,4 @@
+import { dirname, join } from 'node:path';
 import { QUICK_DEAD_LETTERING, startBroker, startProxy, until, type Broker } from '#servers';
 import { Child } from './child.js';
 import { drain } from './drain.js';
@@ -31,6 +32,7 @@ export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<v
   const seconds = schedule.reduce((sum, kind) => sum + FAULT_KINDS[kind].seconds, 0);
   const share = Math.ceil(messages / PRODUCERS);
   const pace = { sendsPerSecond: share / seconds, mostSends: share * LONGEST_OVERRUN };
+  const outageFile = join(dirname(ledger.path), 'outage');
 
   const broker = await startBroker({
     nodes: 3,
@@ -42,7 +44,12 @@ export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<v
     for (let i = 1; i <= count; i++) {
       const links = await Promise.all(broker.urls.map(startProxy));
       children.push(
-        new Child(role, { name: `${role}-${i}`, seed: seed + i, sabotage, ...pace }, links, ledger),
+        new Child(
+          role,
+          { name: `${role}-${i}`, seed: seed + i, sabotage, outageFile, ...pace },
+          links,
+          ledger,
+        ),
       );
     }
     const added = children.slice(-count);
@@ -53,7 +60,7 @@ export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<v
   try {
     const consumers = await startChildren('consumer', CONSUMERS);
     const producers = await startChildren('producer', PRODUCERS);
-    const targets: Targets = { nodes: broker.nodes, producers, consumers };
+    const targets: Targets = { nodes: broker.nodes, producers, consumers, outageFile, ledger };
     const movers = [...children.map(({ name }) => name), ...QUEUES];
     try {
       await everyoneMoves(movers, ledger, 'the start');

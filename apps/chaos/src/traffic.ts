@@ -3,7 +3,7 @@ import { xoroshiro128plus } from 'pure-rand/generator/xoroshiro128plus';
 
 export const QUEUES = ['plain', 'keyed', 'ordered'] as const;
 export type QueueName = (typeof QUEUES)[number];
-export type Fate = 'good' | 'fails once' | 'fails always';
+export type Fate = 'good' | 'fails once' | 'fails always' | 'poison';
 
 /** The payload of every message. */
 export interface Parcel {
@@ -28,6 +28,14 @@ function fateOf(queue: QueueName, position: number): Fate {
   const { once, always } = FAILS_EVERY[queue];
   if (position % always === 60) return 'fails always';
   return position % once === 30 ? 'fails once' : 'good';
+}
+
+/** Parcels that kill the process that handles them: one for each queue, and two that arrive together. */
+export function poisonParcels(round: number): Parcel[] {
+  return (['plain', ...QUEUES] as const).map((queue, index) => {
+    const id = `poison/${queue}/${round}.${index}`;
+    return { id, queue, fate: 'poison', lane: queue === 'plain' ? undefined : id };
+  });
 }
 
 /** What one producer sends. The seed decides all of it. */

@@ -99,6 +99,28 @@ describe('the audit', () => {
     });
   });
 
+  it('finds a poison message that was not parked', () => {
+    expect(breaches(sent('a', { fate: 'poison' }), started('a'), parked('a'))).toEqual({});
+    expect(breaches(sent('a', { fate: 'poison' }), handled('a'))).toEqual({
+      'Every poison message was parked': ['a'],
+    });
+  });
+
+  it('finds a queue that stood still while health said nothing of it', () => {
+    const standstills = (kind: string, length: number, ...queues: string[]) =>
+      audit(
+        [
+          ...[{ is: 'struck', kind } as const, ...sent('a')].map((fact) => ({ ...fact, at: 0 })),
+          { is: 'unhealthy', queues, at: 3000 } as const,
+          ...handled('a').map((fact) => ({ ...fact, at: length })),
+        ].map((entry) => ({ ...entry, by: 'child' })),
+      )['No queue stood still without health saying so'];
+    expect(standstills('dependency down', 7000, 'plain')).toEqual([]);
+    expect(standstills('dependency down', 7000, 'keyed')).toEqual(['plain for 7000 ms (dependency down)']);
+    expect(standstills('node killed', 7000)).toEqual([]);
+    expect(standstills('node killed', 40_000, 'plain')).toEqual(['plain for 37000 ms (node killed)']);
+  });
+
   it('passes on what broke', () => {
     expect(breaches({ is: 'broke', how: 'consumer-2 ended with 1' })).toEqual({
       'No process crashed, hung or stayed stuck': ['consumer-2 ended with 1'],

@@ -1,13 +1,19 @@
+import { rm, writeFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { BrokerNode, FaultProxy } from '#servers';
+import { until, type BrokerNode, type FaultProxy } from '#servers';
 import type { Child } from '../child.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { recordingParked } from '../parked.js';
 import { HEARTBEAT_SECONDS } from '../services/settings.js';
+import { poisonParcels } from '../traffic.js';
 
 /** What faults can strike. */
 export interface Targets {
   nodes: BrokerNode[];
   producers: Child[];
   consumers: Child[];
+  outageFile: string;
+  ledger: Ledger;
 }
 
 /** The seeded choice of a target. */
@@ -56,6 +62,23 @@ async function killAndStart(nodes: BrokerNode[]): Promise<void> {
   await Promise.all(nodes.map((node) => node.start()));
 }
 
+async function plantPoison({ nodes, producers, ledger }: Targets, pick: Pick): Promise<void> {
+  const start = ledger.read().length;
+  const parcels = poisonParcels(start);
+  const producer = pick(producers);
+  for (const parcel of parcels) producer.send(parcel);
+  const allParked = (): boolean => {
+    const parked = ledger
+      .read()
+      .slice(start)
+      .flatMap((it) => (it.is === 'parked' ? it.id : []));
+    return parcels.every(({ id }) => parked.includes(id));
+  };
+  await recordingParked(pick(nodes).url, ledger, () =>
+    until(allParked, { timeout: 90_000, what: 'the poison messages to be parked' }),
+  );
+}
+
 export const FAULT_KINDS = {
   'node killed': { seconds: 5, inflict: ({ nodes }, pick) => killAndStart([pick(nodes)]) },
   'two nodes killed': {
@@ -83,6 +106,16 @@ export const FAULT_KINDS = {
       await node.setMemoryAlarm(false);
     },
   },
+  // Twice as long as the default retries last.
+  'dependency down': {
+    seconds: 8,
+    async inflict({ outageFile }) {
+      await writeFile(outageFile, '');
+      await sleep(6000);
+      await rm(outageFile);
+    },
+  },
+  'poison messages': { seconds: 15, inflict: plantPoison },
 } satisfies Record<string, FaultKind>;
 
 export type FaultName = keyof typeof FAULT_KINDS;

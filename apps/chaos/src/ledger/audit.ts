@@ -1,10 +1,13 @@
+import type { FaultName } from '../faults/kinds.js';
 import { isOwed, openAccounts, type Account } from './accounts.js';
 import type { Entry } from './entry.js';
 import { heapGrowth } from './heap.js';
 import { recoveries } from './recovery.js';
+import { silentStandstills } from './standstills.js';
 
 // Half of the default timeout. On a busy machine a node can take longer than that to start.
 const SHORT_OUTAGE = 15_000;
+const NO_OUTAGE: string[] = ['dependency down', 'poison messages'] satisfies FaultName[];
 const MOST_HEAP_GROWTH = 4 * 2 ** 20;
 
 /** Each promise, with every case in which the ledger shows it broken. */
@@ -13,7 +16,9 @@ export function audit(entries: readonly Entry[]): Record<string, string[]> {
   const ids = (breaks: (account: Account) => unknown): string[] =>
     accounts.filter(breaks).map(({ id }) => id);
   const on = (queue: string): Account[] => accounts.filter((account) => account.queue === queue);
-  const outagesWereShort = recoveries(entries).every(({ duration }) => duration <= SHORT_OUTAGE);
+  const outagesWereShort = recoveries(entries).every(
+    ({ kind, duration }) => duration <= SHORT_OUTAGE || NO_OUTAGE.includes(kind),
+  );
 
   return {
     'Every send resolved or rejected': ids((it) => !it.confirmed && !it.rejection),
@@ -26,8 +31,10 @@ export function audit(entries: readonly Entry[]): Record<string, string[]> {
     ),
     'Nothing arrived that nobody sent': strangers,
     'No good message was parked': accounts
-      .filter((it) => it.timesParked > 0 && it.fate !== 'fails always')
+      .filter((it) => it.timesParked > 0 && it.fate !== 'fails always' && it.fate !== 'poison')
       .map((it) => `${it.id} (${it.parkedFor})`),
+    'Every poison message was parked': ids((it) => it.fate === 'poison' && it.timesParked === 0),
+    'No queue stood still without health saying so': silentStandstills(entries),
     'Order held on the ordered queue': overtakings(on('ordered')),
     'Order held for each key': overtakings(on('keyed')),
     'No process crashed, hung or stayed stuck': entries.flatMap((it) => (it.is === 'broke' ? [it.how] : [])),

@@ -13,6 +13,8 @@ export type Fact =
   | ({ is: 'rejected'; id: string } & Rejection)
   | { is: 'started'; id: string; queue: QueueName }
   | { is: 'handled'; id: string }
+  | { is: 'killed'; id: string }
+  | { is: 'unhealthy'; queues: string[] }
   | { is: 'parked'; id: string; reason: string }
   | { is: 'heap'; pid: number; bytes: number }
   | { is: 'struck'; kind: string }

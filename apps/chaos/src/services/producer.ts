@@ -23,6 +23,7 @@ async function send(rabbit: RabbitTemplate, parcel: Parcel, impatient: boolean):
 await serve([], async (app, stopping) => {
   const rabbit = app.get(RabbitTemplate);
   const source = parcels(settings.name, settings.seed);
+  process.on('message', (extra: Parcel | 'stop') => extra === 'stop' || void send(rabbit, extra, false));
   const start = performance.now();
   let sent = 0;
   // No send is awaited: the pace must hold through a fault, and closing the app must flush the last ones.

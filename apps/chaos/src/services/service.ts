@@ -47,7 +47,8 @@ export async function serve(
   const orphaned = (): never => process.exit(1);
   process.once('disconnect', orphaned);
   const stop = new AbortController();
-  const stopped = once(process, 'message').then(() => stop.abort());
+  const stopped = once(stop.signal, 'abort');
+  process.on('message', (message) => message === 'stop' && stop.abort());
 
   const app = await NestFactory.createApplicationContext(ServiceModule, { abortOnError: false });
   setInterval(sampleHeap, HEAP_SAMPLE_INTERVAL).unref();

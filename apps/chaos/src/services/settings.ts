@@ -6,6 +6,8 @@ export interface ServiceSettings {
   name: string;
   urls: string[];
   ledger: string;
+  /** The handlers' dependency is down while this file exists. */
+  outageFile: string;
   seed: number;
   sabotage: boolean;
   /** Of each producer. */
