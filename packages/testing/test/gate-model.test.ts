@@ -144,7 +144,8 @@ it.each(numbers(Number(process.env.MODEL_SEEDS ?? 60)))('keeps its promises with
     await kit.advance(pick(below(40), below(200), below(2000)));
     isUpset = true;
     if (upset === 'loss') {
-      await (consume.mock.contexts.at(-1) as MemoryChannel).close();
+      const latest = consume.mock.calls.findLastIndex(([queue]) => queue === 'work');
+      await (consume.mock.contexts[latest] as MemoryChannel).close();
       await registry.start('work');
       await kit.advance(0);
       continue;
