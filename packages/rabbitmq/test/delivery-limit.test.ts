@@ -17,7 +17,7 @@ async function foreignQueue(args: object, queues: Queue | string, ordered: boole
   return {
     calls,
     parked,
-    async lose(count: number) {
+    lose: async (count: number) => {
       for (const _ of numbers(count)) {
         const before = calls.items.length;
         await registry.register(
