@@ -87,6 +87,7 @@ it.each(numbers(Number(process.env.MODEL_SEEDS ?? 60)))('keeps its promises with
   const hasEnded = (n: number) =>
     successes.includes(n) || kit.parked<Job>().some(({ payload }) => payload.n === n);
   const channels = new Map<AbortSignal, { begun: Set<number>; latest: number[]; notBefore: number[] }>();
+  const lastCalls = new Map<number, number>();
   let [stopped, isUpset] = [false, false];
   let recoveries = 0;
   events.on('listener', (it) => it.state === 'recovering' && recoveries++);
@@ -113,6 +114,7 @@ it.each(numbers(Number(process.env.MODEL_SEEDS ?? 60)))('keeps its promises with
         `${n} passed an earlier one`,
       );
       channel.latest[key] = n;
+      lastCalls.set(key, n);
     }
     return channel;
   }
@@ -166,6 +168,7 @@ it.each(numbers(Number(process.env.MODEL_SEEDS ?? 60)))('keeps its promises with
   expect(recoveries).toBe(upsets.filter((it) => it === 'loss').length);
   if (upsets.length === 0) expect(successes.length + kit.parked().length).toBe(jobs.length);
   if (options.idempotent && !upsets.includes('loss')) expect(new Set(successes).size).toBe(successes.length);
+  if (ordered && !options.idempotent) expect(lastCalls).toEqual(new Map(jobs.map(({ key, n }) => [key, n])));
   if (!options.retry) expect(kit.parked()).toEqual([]);
   expect(state()).toMatch(/consuming|standing-by/);
   const gate = serve.mock.contexts[0] as any;

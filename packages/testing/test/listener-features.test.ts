@@ -16,6 +16,8 @@ import { z } from 'zod';
 import { fail, numbers, useWork } from './support/listen.js';
 
 const work = useWork();
+/** The logger is the process's, and may be told how many lines an earlier test left out. */
+const isOwn = (line: string) => line.startsWith('work ');
 const shapes = [
   ['single messages', {}, undefined],
   ['packs', {}, 2],
@@ -83,6 +85,22 @@ describe('order', () => {
     expect(kit.parked()).toMatchObject(parked);
   });
 
+  it('repeats the later messages of a key too, when a pack that another key holds up goes back', async () => {
+    const { kit, send, listen, calls, registry } = await work({ ordered: { key: (it: string) => it[0] } });
+    await send(['a1', 'b1'], { pack: 2 });
+    await send(['b2', 'c1'], { pack: 2 });
+    await send(['c2', 'c3', 'd1']);
+    await listen((it, { redelivered }) => it === 'a1' && !redelivered && fail());
+    await kit.advance(100);
+    expect(calls).toHaveLength(7);
+    await registry.stop('work');
+    await registry.start('work');
+    await kit.idle();
+
+    const of = (key: string) => calls.flatMap(({ payload }) => (payload[0] === key ? payload : [])).join();
+    expect(['b', 'c', 'd'].map(of)).toEqual(['b1,b2,b1,b2', 'c1,c2,c3,c1,c2,c3', 'd1']);
+  });
+
   it('parks a message that waits for the circuit breaker', async () => {
     const { kit, send, listen, registry } = await work({ ordered: true, circuitBreaker: { failures: 1 } });
     await listen((n) => n === 0 && fail());
@@ -102,7 +120,7 @@ describe('order', () => {
     const retry = RetryInterceptorBuilder.stateless().build();
     const { app, kit, send, listen, calls } = await work({ ordered: true, retry, schema: z.number() });
     const errors: string[] = [];
-    app.useLogger({ log() {}, warn() {}, error: (line: string) => errors.push(line) });
+    app.useLogger({ log() {}, warn() {}, error: (line: string) => isOwn(line) && errors.push(line) });
     await listen((n) => n === 0 && fail());
     await send([0, 'invalid', 1]);
     await kit.idle();
@@ -248,7 +266,8 @@ describe('adviceChain', () => {
     const retry = RetryInterceptorBuilder.stateful().maxAttempts(2).build();
     const { app, kit, send, listen, events } = await work({ ...options, retry, adviceChain: [withId] });
     const seen: unknown[][] = [];
-    const log = (line: string) => seen.push([/at message (\S+),/.exec(line)?.[1], storage.getStore()]);
+    const log = (line: string) =>
+      isOwn(line) && seen.push([/at message (\S+),/.exec(line)?.[1], storage.getStore()]);
     app.useLogger({ log() {}, warn: log, error: log });
     for (const name of ['retry', 'parked'] as const)
       events.on(name, (it) => seen.push([it.messageId, storage.getStore()]));

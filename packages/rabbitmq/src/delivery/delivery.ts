@@ -1,8 +1,9 @@
 import { payloadOf, type MessageConverter, type PayloadClass } from '../message/converter.js';
 import { readHistory, type MessageHistory } from '../message/history.js';
 import type { Message, ReceivedMessage } from '../message/message.js';
+import type { Deferred } from '../support/maybe-promise.js';
 import type { MessageContext } from './context.js';
-import type { Attempt } from './step.js';
+import type { Attempt, Outcome } from './step.js';
 
 /** The consumer that a delivery came through. */
 export interface DeliverySource {
@@ -37,8 +38,8 @@ export interface Suspicion {
 export interface Findings {
   /** The message after the listener's post-processors. */
   readonly content?: Message;
-  /** The pack that it is a member of, and its place there. */
-  readonly member?: { pack: Delivery; index: number };
+  /** The pack that it is a member of, its place there, and the outcome of the whole pack. */
+  readonly member?: { pack: Delivery; index: number; end: Deferred<Outcome> };
   /** Why the handler cannot be given this message. It then fails for good. */
   readonly fault?: { error: unknown };
   readonly suspicion?: Suspicion;

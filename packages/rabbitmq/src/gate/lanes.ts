@@ -5,10 +5,20 @@ import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
 /** About what a delivery that waits costs beside its body. */
 const OVERHEAD_BYTES = 2048;
 
+/** The latest delivery of a key. */
+interface Entry {
+  source: DeliverySource;
+  /** The pack that it is a member of. */
+  pack?: Delivery;
+  outcome: Promise<Outcome>;
+  /** What the broker will be told. It differs from `outcome` where a pack has the last word. */
+  settled: Promise<Outcome>;
+}
+
 /** Lets the deliveries of one key go one after another, retries and parking included. */
 export class Lanes {
   private held = { bytes: 0 };
-  private readonly last = new Map<string, { source: DeliverySource; outcome: Promise<Outcome> }>();
+  private readonly last = new Map<string, Entry>();
 
   constructor(private readonly shortened: () => void) {}
 
@@ -25,18 +35,23 @@ export class Lanes {
   run(key: string, delivery: Delivery, next: Receive): MaybePromise<Outcome> {
     const before = this.last.get(key);
     const outcome = before ? this.follow(before, delivery, next) : next(delivery);
-    if (!isThenable(outcome)) return outcome;
-    const entry = { source: delivery.source, outcome: outcome as Promise<Outcome> };
+    const { source, findings } = delivery;
+    const { pack, end } = findings.member ?? {};
+    if (!isThenable(outcome) && !pack) return outcome;
+    const own = Promise.resolve(outcome);
+    // An earlier pack may yet go back whole. This one must then go back too, or the key would end on the older message.
+    const followsPack =
+      before?.source === source && before.settled !== before.outcome && (!pack || pack !== before.pack);
+    const result = followsPack
+      ? own.then((it) => before.settled.then(({ kind }) => (kind === 'returned' ? RETURNED : it)))
+      : own;
+    const entry = { source, pack, outcome: own, settled: end?.promise ?? result };
     this.last.set(key, entry);
-    void entry.outcome.then(() => this.last.get(key) === entry && this.last.delete(key));
-    return outcome;
+    void entry.settled.then(() => this.last.get(key) === entry && this.last.delete(key));
+    return result;
   }
 
-  private follow(
-    { source, outcome }: { source: DeliverySource; outcome: Promise<Outcome> },
-    delivery: Delivery,
-    next: Receive,
-  ): Promise<Outcome> {
+  private follow({ source, outcome }: Entry, delivery: Delivery, next: Receive): Promise<Outcome> {
     const bytes = delivery.content.body.length + OVERHEAD_BYTES;
     const { held } = this;
     held.bytes += bytes;

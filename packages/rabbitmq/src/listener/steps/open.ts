@@ -2,7 +2,7 @@ import { Delivery } from '../../delivery/delivery.js';
 import { DONE, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
 import { postProcess, type MessagePostProcessor } from '../../message/message.js';
 import { chosenMember, isPack, unpack } from '../../message/pack.js';
-import { isThenable } from '../../support/maybe-promise.js';
+import { deferred, isThenable } from '../../support/maybe-promise.js';
 
 /** Runs the post-processors. A pack becomes a list of its members, each a delivery of its own. */
 export function opened(
@@ -17,8 +17,9 @@ export function opened(
     if (!isPack(content)) return pack;
 
     const { exchange, routingKey, redelivered, deliveryTag } = message;
+    const end = deferred<Outcome>();
     return unpack(content).map(({ body, properties }, place) => {
-      const member = { pack, index: chosenMember(content) ?? place };
+      const member = { pack, index: chosenMember(content) ?? place, end };
       const own = { body, properties, exchange, routingKey, redelivered, deliveryTag };
       return new Delivery(source, own, { member, suspicion: findings.suspicion }, receivedAt);
     });
@@ -33,9 +34,11 @@ export function open(processors: readonly MessagePostProcessor[]): Step<Receive>
     const members = opened(delivery, processors);
     if (!Array.isArray(members)) return next(members);
     const outcomes = members.map((member) => next(member));
-    return outcomes.some(isThenable)
+    const outcome = outcomes.some(isThenable)
       ? Promise.all(outcomes as Promise<Outcome>[]).then(outcomeOfAll)
       : outcomeOfAll(outcomes as Outcome[]);
+    members[0]?.findings.member?.end.resolve(outcome);
+    return outcome;
   };
 }
 
