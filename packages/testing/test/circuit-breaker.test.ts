@@ -190,3 +190,29 @@ it('gives way in time also if the listener was restarted on an empty queue', asy
 
   expect(state()).toBe('consuming');
 });
+
+it('opens when calls hang past their timeout', async () => {
+  const { send, listen, events } = await work({ timeout: 10, concurrency: 10 }, { shutdownTimeout: 10 });
+  const paused = new Promise((resolve) =>
+    events.on('listener', (it) => it.state === 'paused' && resolve(it)),
+  );
+  await send(numbers(100));
+  await listen(() => new Promise(() => {}));
+
+  expect(await paused).toMatchObject({ reason: expect.stringMatching(/10 messages in a row.*timeout/) });
+});
+
+it('opens no more deliveries while retries in the process hold 64 MiB', async () => {
+  const retry = RetryInterceptorBuilder.stateless().build();
+  const { kit, send, listen, calls } = await work({
+    retry,
+    circuitBreaker: false,
+    concurrency: 1,
+    prefetch: 20,
+  });
+  await send(numbers(12).map(() => Buffer.alloc(8 * 2 ** 20)));
+  await listen(fail);
+  await kit.advance(500);
+
+  expect(calls).toHaveLength(8);
+});

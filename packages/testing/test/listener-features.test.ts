@@ -184,6 +184,15 @@ describe('rateLimit', () => {
     );
   });
 
+  it('takes no more deliveries than it may start in five minutes', async () => {
+    const { kit, send, listen, admin } = await work({ rateLimit: { max: 1, duration: 60_000 } });
+    await send(numbers(20));
+    await listen(() => {});
+    await kit.advance(1000);
+
+    expect(await admin.getQueueInfo('work')).toMatchObject({ messageCount: 20 - 1 - 5 });
+  });
+
   it('holds no transaction while it waits, and spends nothing on a duplicate', async () => {
     const memory = new MemoryIdempotencyStore();
     const opened: number[] = [];

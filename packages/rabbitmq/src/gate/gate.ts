@@ -7,6 +7,7 @@ import { Alarm } from '../support/alarm.js';
 import type { MaybePromise } from '../support/maybe-promise.js';
 import { timeOf, type Clock } from '../support/time.js';
 import { CircuitBreaker, type CircuitBreakerOptions } from './circuit-breaker.js';
+import { HeldBytes } from './held-bytes.js';
 import { Lanes } from './lanes.js';
 import { RateLimiter, type RateLimit } from './rate-limiter.js';
 import { Slot, type SlotOwner } from './slot.js';
@@ -38,7 +39,6 @@ interface Waiting extends Ticket {
 }
 
 export const BATCH_TIMEOUT = 1000;
-const MOST_BYTES_IN_LANES = 64 * 2 ** 20;
 /** What has waited must not start in the async context of the message that made room for it. */
 const noContext = new AsyncResource('RabbitGate');
 
@@ -47,7 +47,9 @@ const noContext = new AsyncResource('RabbitGate');
  * shutdown. It belongs to the container, so all of these hold across channels.
  */
 export class Gate implements SlotOwner {
-  private readonly lanes = new Lanes(() => this.pump());
+  /** No more deliveries are opened while this is spent. */
+  readonly held = new HeldBytes(() => this.pump());
+  private readonly lanes = new Lanes(this.held);
   /** Deliveries that are not inflated, unpacked or decoded yet. */
   private readonly unopened = new Denque<{ delivery: Delivery; start(mayStart: boolean): void }>();
   private readonly ready = new Denque<Waiting>();
@@ -77,6 +79,11 @@ export class Gate implements SlotOwner {
     return this.slots.size >= this.options.concurrency;
   }
 
+  /** Whether it waits for a time: of the rate limit, of the next trial, or of a batch. */
+  get isPaced(): boolean {
+    return this.alarm.isSet;
+  }
+
   get hasReady(): boolean {
     return !this.ready.isEmpty();
   }
@@ -84,7 +91,7 @@ export class Gate implements SlotOwner {
   /** Takes a new consumer's deliveries from now on. */
   serve(source: DeliverySource): void {
     this.sources++;
-    this.lanes.countAfresh();
+    this.held.countFor(source);
     source.closing.addEventListener('abort', () => this.review());
     source.lost.addEventListener('abort', () => this.review());
     void source.writtenOff.then(() => {
@@ -140,8 +147,9 @@ export class Gate implements SlotOwner {
   }
 
   succeeded(): void {
+    const wasOpen = this.breaker?.isOpen;
     this.breaker?.succeeded();
-    this.pump();
+    if (wasOpen) this.pump();
   }
 
   /** Notes a failure that would be retried. Says whether the breaker is open, so that it uses no attempt. */
@@ -195,7 +203,7 @@ export class Gate implements SlotOwner {
 
   private wantsMore(): boolean {
     const { ready, options } = this;
-    if (this.lanes.bytes >= MOST_BYTES_IN_LANES) return false;
+    if (this.held.isSpent) return false;
     if (this.breaker?.isOpen) return this.wait() === 0 && this.firstUnfailed() < 0;
     return options.batch ? ready.length < options.batch.size : ready.isEmpty() && this.wait() === 0;
   }

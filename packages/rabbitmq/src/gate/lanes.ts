@@ -1,9 +1,7 @@
 import type { Delivery, DeliverySource } from '../delivery/delivery.js';
 import { RETURNED, type Outcome, type Receive } from '../delivery/step.js';
 import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
-
-/** About what a delivery that waits costs beside its body. */
-const OVERHEAD_BYTES = 2048;
+import type { HeldBytes } from './held-bytes.js';
 
 /** The latest delivery of a key. */
 interface Entry {
@@ -17,20 +15,9 @@ interface Entry {
 
 /** Lets the deliveries of one key go one after another, retries and parking included. */
 export class Lanes {
-  private held = { bytes: 0 };
   private readonly last = new Map<string, Entry>();
 
-  constructor(private readonly shortened: () => void) {}
-
-  /** What the deliveries that wait for their key hold. */
-  get bytes(): number {
-    return this.held.bytes;
-  }
-
-  /** For a new consumer. The last one's deliveries may wait for ever, behind a handler that hangs. */
-  countAfresh(): void {
-    this.held = { bytes: 0 };
-  }
+  constructor(private readonly held?: HeldBytes) {}
 
   run(key: string, delivery: Delivery, next: Receive): MaybePromise<Outcome> {
     const before = this.last.get(key);
@@ -52,16 +39,13 @@ export class Lanes {
   }
 
   private follow({ source, outcome }: Entry, delivery: Delivery, next: Receive): Promise<Outcome> {
-    const bytes = delivery.content.body.length + OVERHEAD_BYTES;
-    const { held } = this;
-    held.bytes += bytes;
+    const release = this.held?.hold(delivery);
     // The handler of a lost delivery may still be running, and may never end.
     const ended = source === delivery.source ? outcome : Promise.race([outcome, source.writtenOff]);
     return ended.then((before) => {
-      held.bytes -= bytes;
       // Once a delivery has been handed back, no later one may run before it.
       const own = before?.kind === 'returned' && source === delivery.source ? RETURNED : next(delivery);
-      this.shortened();
+      release?.();
       return own;
     });
   }

@@ -11,7 +11,7 @@ export interface ListenerDescription {
   queue: string;
   /** The `@SendTo` addresses of its handlers. */
   sendTo: readonly { exchange: string; routingKey: string }[];
-  /** Its waits in `<queue>.retry.<ms>`. Empty if it retries in the process. */
+  /** Its waits in retry queues. Empty if it retries in the process. */
   retryWaits: number[];
   /** The exchange and key that its recoverer names, if it does. */
   parkingExchange?: { exchange: string; routingKey?: string };

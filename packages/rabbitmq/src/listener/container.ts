@@ -185,7 +185,14 @@ export class ListenerContainer implements PipelineParts {
     void consumer.ended.then(() => channel.close());
     const ended = (): void =>
       void (consumer.accepting && consumer.abandon('its due retries could not be read'));
-    await returnDueRetries(channel, this.broker.listenerOutbox, this.plan.queue, this.broker.clock, ended);
+    await returnDueRetries(
+      channel,
+      this.broker.listenerOutbox,
+      this.plan.queue,
+      this.broker.clock,
+      this.state,
+      ended,
+    );
   }
 
   private standBy(): undefined {

@@ -39,6 +39,17 @@ export function outcomeOf(result: unknown): MaybePromise<Outcome> {
   return { kind: 'done', result };
 }
 
+/** Calls a handler after validation or guards have waited. If it must wait for the event loop too, a stop still holds. */
+export function callWhenFree<T>(
+  { source }: Delivery,
+  { permit }: Attempt,
+  call: () => MaybePromise<T>,
+): MaybePromise<T> {
+  return whenLoopIsFree(call, () => {
+    if (permit?.use() === false) throw source.stopping.reason ?? source.lost.reason;
+  });
+}
+
 /** The endpoint of a plain function of payload and context. A payload that cannot be read fails for good. */
 export function functionEndpoint(
   handler: (payload: never, context: never) => unknown,
@@ -60,10 +71,9 @@ export function functionEndpoint(
       return failedForGood(error);
     }
     return isThenable(payload)
-      ? (payload as Promise<unknown>).then(
-          (it) => whenLoopIsFree(() => call(it, delivery, attempt)),
-          failedForGood,
-        )
+      ? (payload as Promise<unknown>)
+          .then((it) => callWhenFree(delivery, attempt, () => call(it, delivery, attempt)), failedForGood)
+          .catch(failed)
       : call(payload, delivery, attempt);
   };
   return {

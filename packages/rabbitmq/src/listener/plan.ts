@@ -2,6 +2,7 @@ import type { KeyFunction } from '../delivery/key.js';
 import type { CircuitBreakerOptions } from '../gate/circuit-breaker.js';
 import type { IdempotencyOptions } from '../idempotency/deduplicate-step.js';
 import { dueQueue, LONGEST_SUFFIX } from '../retry/helper-queues.js';
+import type { ListenerOptions } from '../options/listener-options.js';
 import type { Advice, AdviceFunction, AdviceSource } from '../retry/advice.js';
 import type { Processors } from '../retry/failed-copy.js';
 import { DEFAULT_RETRY, distinctWaits, HOLD_ORDER, type RetryPolicy } from '../retry/policy.js';
@@ -77,7 +78,10 @@ export function planListener(
     definition,
     owner: definition?.temporary ? (listener.group ?? listener.id) : listener.queue,
     concurrency,
-    prefetch: ordered === true ? (own.prefetch ?? 1) : (options.prefetch ?? Math.min(window, 65_535)),
+    prefetch:
+      ordered === true
+        ? (own.prefetch ?? 1)
+        : (options.prefetch ?? Math.min(window, withinRate(options), 65_535)),
     ordered,
     keepsOrder:
       !!ordered || (concurrency === 1 && waitsInProcess && !options.batch && options.ackMode !== 'manual'),
@@ -104,6 +108,13 @@ export function planListener(
     queueFault(plan) ?? orderFault(plan) ?? retryFault(plan, declare) ?? featureFault(plan, context);
   if (fault) throw invalidOptions(`The listener ${plan.id} ${fault}`);
   return plan;
+}
+
+/** What the rate limit lets start in five minutes. More would be held past the broker's consumer timeout. */
+function withinRate({ rateLimit, batch }: ListenerOptions): number {
+  return rateLimit
+    ? Math.ceil((rateLimit.max * 300_000) / rateLimit.duration) * (batch?.size ?? 1)
+    : Infinity;
 }
 
 /** `source` itself, or the provider of that class. */

@@ -1,10 +1,9 @@
 import { HttpException } from '@nestjs/common';
 import type { Delivery } from '../delivery/delivery.js';
 import { failed, failedForGood, type Attempt, type Outcome } from '../delivery/step.js';
-import { outcomeOf, payloadsOf } from '../listener/invocation.js';
+import { callWhenFree, outcomeOf, payloadsOf } from '../listener/invocation.js';
 import { bindPayload } from '../message/payload-binding.js';
 import { messageOf, RabbitError } from '../support/errors.js';
-import { whenLoopIsFree } from '../support/event-loop.js';
 import { Log } from '../support/log.js';
 import type { Enhancers } from './handler-host.js';
 import type { Method } from './internals.js';
@@ -44,7 +43,9 @@ export async function callEnhanced(
         stage = 'reading';
         const values = await resolveArguments(target, args, !!attempt.batch);
         stage = 'running';
-        return whenLoopIsFree(() => ((instance as Record<string, Method>)[name] as Method)(...values));
+        return callWhenFree(delivery, attempt, () =>
+          ((instance as Record<string, Method>)[name] as Method)(...values),
+        );
       }),
     );
   } catch (error) {

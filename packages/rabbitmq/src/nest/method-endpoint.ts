@@ -4,7 +4,6 @@ import { failed, type Handle } from '../delivery/step.js';
 import type { Endpoint } from '../listener/endpoint.js';
 import { contextOf, functionEndpoint, validationOf } from '../listener/invocation.js';
 import type { ListenerOptions } from '../options/listener-options.js';
-import { whenLoopIsFree } from '../support/event-loop.js';
 import { callEnhanced, type Target } from './enhanced-call.js';
 import { HandlerHost } from './handler-host.js';
 import { enhancersOn, type Component, type Method } from './internals.js';
@@ -37,14 +36,14 @@ export async function methodEndpoint(
       : undefined;
 
   const handler = { component, name, signature };
-  const plain = functionEndpoint(plainCall(handler, host), target, list);
+  const plain = functionEndpoint(plainCall(handler), target, list);
   const hasPipes = (): boolean =>
     own.pipes.length > 0 ||
     parameters.some(({ source, pipes }) => source === 'payload' && pipes.length > 0) ||
     (!!globals && [...globals.getGlobalPipes(), ...globals.getGlobalRequestPipes()].length > 0);
   const [address] = recorded('sendTo', type.prototype as object, name);
   return {
-    invoke: enhanced && host ? enhancedInvocation(handler, host) : plain.invoke,
+    invoke: host ? enhancedInvocation(handler, host) : plain.invoke,
     readMember: plain.readMember,
     validation: () => validationOf(target, hasPipes()),
     sendTo: address && (() => address),
@@ -52,10 +51,7 @@ export async function methodEndpoint(
   };
 }
 
-function plainCall(
-  { component, name, signature }: Handler,
-  host: HandlerHost | undefined,
-): (payload: unknown, context: object) => unknown {
+function plainCall({ component, name, signature }: Handler): (payload: unknown, context: object) => unknown {
   const { parameters } = signature;
   const bare = parameters.length === 2 && parameters[0]?.source === 'payload' && parameters[1]?.index === 1;
   const callOn = (instance: unknown, payload: unknown, context: unknown): unknown => {
@@ -66,12 +62,6 @@ function plainCall(
     for (const parameter of parameters) values[parameter.index] = argumentFor(parameter, payload, context);
     return method.apply(instance, values);
   };
-  if (host) {
-    return (payload, context) =>
-      host
-        .openScope(context)
-        .then(({ instance }) => whenLoopIsFree(() => callOn(instance, payload, context)));
-  }
   const { instance } = component;
   return (payload, context) => callOn(instance, payload, context);
 }

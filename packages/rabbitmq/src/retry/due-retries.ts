@@ -1,7 +1,9 @@
 import type { DriverChannel } from '../connection/driver.js';
+import type { ListenerState } from '../delivery/listener-state.js';
 import { copyForResend } from '../message/history.js';
 import { addressed, type ReceivedMessage } from '../message/message.js';
 import type { Outbox } from '../publishing/outbox.js';
+import { isRabbitError, messageOf } from '../support/errors.js';
 import { backoff, type Clock } from '../support/time.js';
 import { dueQueue, returnRoute } from './helper-queues.js';
 
@@ -18,6 +20,7 @@ export async function returnDueRetries(
   outbox: Outbox,
   queue: string,
   clock: Clock,
+  state: ListenerState,
   ended: () => void,
 ): Promise<void> {
   const [{ name: exchange }] = returnRoute(queue);
@@ -28,11 +31,15 @@ export async function returnDueRetries(
           addressed({ exchange, routingKey: message.routingKey }, copyForResend(message, {})),
           'retry',
         );
-        return channel.ack(message.deliveryTag, false);
-      } catch {
+        channel.ack(message.deliveryTag, false);
+        break;
+      } catch (error) {
+        const reason = `a retry cannot return to its queue. ${messageOf(error)}`;
+        if (!isRabbitError(error, 'NACKED')) state.raise(message, { state: 'impaired', reason });
         await clock.sleep(backoff(Math.min(refusals, MOST_DOUBLINGS)));
       }
     }
+    state.clear(message);
   };
   channel.onClose(ended);
   await channel.consume(dueQueue(queue).name, { prefetch: PREFETCH }, (message) =>

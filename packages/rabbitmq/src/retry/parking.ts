@@ -4,15 +4,14 @@ import type { Failure } from '../delivery/reporter.js';
 import { Header } from '../message/headers.js';
 import { addressed, describeAddress, type Address, type Message } from '../message/message.js';
 import { leadsNowhere, type HelperQueue, type Outbox } from '../publishing/outbox.js';
-import { isRabbitError, messageOf } from '../support/errors.js';
+import { isRabbitError } from '../support/errors.js';
 import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
-import { traceOf } from '../support/trace.js';
+import { errorText, traceOf } from '../support/trace.js';
 import { routeMessage } from '../topology/routing.js';
 import type { Topology } from '../topology/topology.js';
 import { failedCopy, isIncomplete, type Processors } from './failed-copy.js';
 import { parkingQueue } from './helper-queues.js';
 
-const ERROR_TEXT_BYTES = 2048;
 const TRACE_BYTES = 4096;
 
 interface ParkingBroker {
@@ -49,7 +48,7 @@ export class Parking {
     const trace = traceOf(error);
     const copyWith = (stacktrace?: string): Message =>
       failedCopy(delivery, attempt, this.processors, {
-        [Header.exceptionMessage]: truncate(messageOf(error), ERROR_TEXT_BYTES),
+        [Header.exceptionMessage]: errorText(error),
         [Header.exceptionStacktrace]: stacktrace,
         [Header.parkedAt]: new Date().toISOString(),
         [Header.parkedBy]: hostname(),

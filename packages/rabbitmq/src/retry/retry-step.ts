@@ -12,6 +12,7 @@ import {
 } from '../delivery/step.js';
 import type { Gate } from '../gate/gate.js';
 import { onAbort } from '../support/abort.js';
+import { isRabbitError } from '../support/errors.js';
 import { andThen, deferred, type MaybePromise } from '../support/maybe-promise.js';
 import type { Clock } from '../support/time.js';
 import { advised, type AdviceFunction } from './advice.js';
@@ -69,8 +70,9 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     const { fault, suspicion } = delivery.findings;
     // It will not reach the handler, so it need not wait for a slot.
     if (fault) return run();
+    const isRepeat = withdrawn !== undefined;
     return gate.admit(
-      { delivery, hasFailed: number > 1 || !!withdrawn, alone: !!suspicion?.crashes, withdrawn },
+      { delivery, hasFailed: number > 1 || isRepeat, alone: !!suspicion?.crashes, withdrawn },
       run,
     );
   }
@@ -90,6 +92,8 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     const failure = { delivery, attempt, error };
     // After a loss the broker has the delivery back already, so a copy would be a second one.
     if (source.lost.aborted || isStop(error, source.stopping)) return RETURNED;
+    // A call that is still running cannot be repeated, but a dependency that hangs must not park the whole backlog.
+    if (final && !isRequest && isRabbitError(error, 'HANDLER_TIMEOUT')) gate.failed(attempt === 1, error);
     if (final || isRejection(error) || (isRequest && !retriesRequests)) return recover(failure);
 
     const asked = askedWait(error);
@@ -126,8 +130,11 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     while (conclusion.kind === 'again') {
       retrying.latest = conclusion.failure;
       blockers?.failed(retrying);
-      if (conclusion.wait > 0 && delivery.source.accepting)
+      if (conclusion.wait > 0 && delivery.source.accepting) {
+        const release = gate.held.hold(delivery);
         await clock.sleep(conclusion.wait, interrupt.signal);
+        release();
+      }
       const goesOn: boolean = delivery.source.accepting && !givenUp.aborted;
       conclusion = goesOn ? await admit(delivery, conclusion.next, (it) => it, givenUp) : RETURNED;
     }

@@ -9,10 +9,14 @@ let run: { since: number; ended: Promise<void> } | undefined;
 
 /**
  * Calls `work` now or, once handlers have had a few milliseconds, after the event loop's next turn. A backlog of
- * busy handlers would otherwise keep acks and heartbeats from being sent.
+ * busy handlers would otherwise keep acks and heartbeats from being sent. `afterWait` may throw to call it off.
  */
-export function whenLoopIsFree<T>(work: () => MaybePromise<T>): MaybePromise<T> {
+export function whenLoopIsFree<T>(work: () => MaybePromise<T>, afterWait?: () => void): MaybePromise<T> {
   const now = performance.now();
   run ??= { since: now, ended: nextTurn().then(() => (run = undefined)) };
-  return now - run.since < LONGEST_RUN ? work() : run.ended.then(() => whenLoopIsFree(work));
+  if (now - run.since < LONGEST_RUN) return work();
+  return run.ended.then(() => {
+    afterWait?.();
+    return whenLoopIsFree(work, afterWait);
+  });
 }

@@ -34,3 +34,6 @@ function describe(error: Error): string {
     .map(printable)
     .join('\n');
 }
+
+/** An error's message, cut to fit a header. */
+export const errorText = (error: unknown): string => truncate(messageOf(error), 2048);

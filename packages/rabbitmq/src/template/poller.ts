@@ -79,7 +79,7 @@ export class Poller {
       if (await Promise.resolve(parking).catch(() => false)) return DONE;
       return RETURNED;
     };
-    const lanes = new Lanes(ignore);
+    const lanes = new Lanes();
     const pipeline = open(template.afterReceivePostProcessors)((member) => lanes.run('', member, attempt));
     const outcome = await pipeline(new Delivery(source satisfies DeliverySource, message));
     stopWatching();

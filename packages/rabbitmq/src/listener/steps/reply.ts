@@ -9,10 +9,8 @@ import { leadsNowhere } from '../../publishing/outbox.js';
 import type { Recover } from '../../retry/recovery.js';
 import { isRabbitError, messageOf } from '../../support/errors.js';
 import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
-import { truncate } from '../../support/text.js';
+import { errorText } from '../../support/trace.js';
 import type { Replier } from '../replier.js';
-
-const ERROR_TEXT_BYTES = 2048;
 
 /** Sends a result on, confirmed before the ack. Drops a request whose caller has stopped waiting. */
 export function sendResult(
@@ -79,10 +77,7 @@ export function answerFailures(replier: Replier, reporter: Reporter, recover: Re
     const { delivery, error } = failure;
     if (!delivery.isRequest) return recover(failure);
     try {
-      await replier.send(
-        delivery,
-        replier.encode(delivery, { error: truncate(messageOf(error), ERROR_TEXT_BYTES) }),
-      );
+      await replier.send(delivery, replier.encode(delivery, { error: errorText(error) }));
       reporter.failed(failure, 'and told its caller');
     } catch {
       if (!hasExpired(delivery)) return recover(failure);
