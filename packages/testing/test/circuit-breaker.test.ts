@@ -207,7 +207,7 @@ it('opens no more deliveries while retries in the process hold 64 MiB', async ()
   const { kit, send, listen, calls } = await work({
     retry,
     circuitBreaker: false,
-    concurrency: 1,
+    concurrency: 2,
     prefetch: 20,
   });
   await send(numbers(12).map(() => Buffer.alloc(8 * 2 ** 20)));
