@@ -14,6 +14,8 @@ const SUSPECT_AFTER_DELIVERIES = 2;
 /** After this many crashes beside others, a message is tried by itself. */
 const CRASHES_TO_SINGLE_OUT = 2;
 const CRASHES_TO_PARK = 4;
+/** Every prefetched suspect is opened at each start, when other listeners' messages crash too, so this takes more. */
+const CRASHES_TO_PARK_UNOPENED = 6;
 /** The count of a pack's member that has been parked, while another member may still crash the pack. */
 const PARKED = 1000;
 /** How long an ack takes to leave, and how long suspects wait for a message to be parked, acked and forgotten. */
@@ -109,7 +111,11 @@ export class CrashGuard {
       }
       return DONE;
     };
-    const opened = rehearse && (await this.marked(`${fingerprint}:open`, delivery, survive));
+    // One that has crashed in a call has been opened before.
+    const opened =
+      rehearse && crashes === 0
+        ? await this.marked(`${fingerprint}:open`, delivery, survive, CRASHES_TO_PARK_UNOPENED)
+        : undefined;
     return delivery.with({
       suspicion: { fingerprint, crashes },
       fault: opened?.kind === 'failed' ? opened : undefined,
@@ -121,11 +127,16 @@ export class CrashGuard {
     return this.watches.get(key)?.crashes ?? this.marks.read(key);
   }
 
-  private async marked(key: string, delivery: Delivery, work: () => MaybePromise<Outcome>): Promise<Outcome> {
+  private async marked(
+    key: string,
+    delivery: Delivery,
+    work: () => MaybePromise<Outcome>,
+    limit = CRASHES_TO_PARK,
+  ): Promise<Outcome> {
     const { source } = delivery;
     const crashes = this.crashesOf(key);
     if (crashes === PARKED) return DONE;
-    if (crashes >= CRASHES_TO_PARK && deliveriesOf(delivery) > CRASHES_TO_PARK) {
+    if (crashes >= limit && deliveriesOf(delivery) > limit) {
       parkingOver = systemClock.sleep(PARKING_TIME, source.closing);
       return failedForGood(
         new Error(
@@ -137,7 +148,7 @@ export class CrashGuard {
     const ended = deferred();
     if (crashes >= CRASHES_TO_SINGLE_OUT) {
       await this.turns.wait({
-        isLastChance: crashes >= CRASHES_TO_PARK - 1,
+        isLastChance: crashes >= limit - 1,
         closing: source.closing,
         ended: ended.promise,
         pardon: () => this.marks.write(key, crashes),
