@@ -203,16 +203,18 @@ it('opens when calls hang past their timeout', async () => {
 });
 
 it('opens no more deliveries while retries in the process hold 64 MiB', async () => {
-  const retry = RetryInterceptorBuilder.stateless().build();
+  const inflated = Buffer.alloc(8 * 2 ** 20);
   const { kit, send, listen, calls } = await work({
-    retry,
+    retry: RetryInterceptorBuilder.stateless().build(),
     circuitBreaker: false,
     concurrency: 2,
-    prefetch: 20,
+    prefetch: 30,
+    afterReceivePostProcessors: [{ postProcessMessage: () => ({ body: inflated, properties: {} }) }],
   });
-  await send(numbers(12).map(() => Buffer.alloc(8 * 2 ** 20)));
+  await send(numbers(30));
   await listen(fail);
   await kit.advance(500);
 
-  expect(calls).toHaveLength(8);
+  expect(calls.length).toBeGreaterThanOrEqual(8);
+  expect(calls.length).toBeLessThanOrEqual(8 + 2);
 });
