@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
+import { Transform, type Writable } from 'node:stream';
 import { freePort, LOOPBACK, retryOnPortClash } from './ports.js';
 
 /** A TCP proxy on loopback that fails on request. */
@@ -14,6 +15,8 @@ export interface FaultProxy {
   stall(): void;
   /** Ends a stall and delivers what was held back. */
   resume(): void;
+  /** Limits what each connection may send to the target, on current and new ones. `Infinity` lifts the limit. */
+  throttle(bytesPerSecond: number): void;
   /** Resets each new connection. Current ones go on. */
   refuse(): void;
   accept(): void;
@@ -29,17 +32,32 @@ const DEFAULT_PORTS: Record<string, number> = {
   'redis:': 6379,
 };
 
+/** Passes each chunk on after the time that it takes at the current rate. Meanwhile TCP holds the sender back. */
+function uplink(bytesPerSecond: () => number): Transform {
+  return new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      const time = (1000 * chunk.length) / bytesPerSecond();
+      if (time === 0) done(null, chunk);
+      else setTimeout(done, time, null, chunk);
+    },
+  });
+}
+
 /** One client's connection and its counterpart at the target. */
 class Link {
-  private readonly directions: [from: Socket, to: Socket][];
+  private readonly directions: [from: Socket, to: Writable][];
 
   constructor(
-    client: Socket,
-    target: Socket,
+    private readonly client: Socket,
+    private readonly target: Socket,
+    private readonly uplink: Transform,
     private stalled: boolean,
   ) {
+    // A chunk may still come after the client's close has ended it.
+    uplink.on('error', () => {}).pipe(target, { end: false });
+    uplink.on('end', () => target.destroySoon());
     this.directions = [
-      [client, target],
+      [client, uplink],
       [target, client],
     ];
     for (const [from, to] of this.directions) {
@@ -72,7 +90,8 @@ class Link {
 
   private passOnClose(): void {
     if (this.stalled) return;
-    for (const [from, to] of this.directions) if (from.destroyed) to.destroySoon();
+    if (this.client.destroyed) this.uplink.end();
+    if (this.target.destroyed) this.client.destroySoon();
   }
 }
 
@@ -84,11 +103,17 @@ export async function startProxy(targetUrl: string): Promise<FaultProxy> {
   const links = new Set<Link>();
   let stalled = false;
   let refusing = false;
+  let rate = Infinity;
 
   const server = createServer({ noDelay: true }, (client) => {
     if (refusing) return void client.on('error', () => {}).resetAndDestroy();
     const target = connect({ ...address, noDelay: true });
-    const link = new Link(client, target, stalled);
+    const link = new Link(
+      client,
+      target,
+      uplink(() => rate),
+      stalled,
+    );
     links.add(link);
     clients.add(client);
     client.on('close', () => clients.delete(client));
@@ -117,6 +142,7 @@ export async function startProxy(targetUrl: string): Promise<FaultProxy> {
       stalled = false;
       links.forEach((link) => link.resume());
     },
+    throttle: (bytesPerSecond) => void (rate = bytesPerSecond),
     refuse: () => void (refusing = true),
     accept: () => void (refusing = false),
     stop: () =>
