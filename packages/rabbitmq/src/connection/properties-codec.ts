@@ -1,6 +1,5 @@
 // amqplib's codec rounds 64-bit integers, forgets wire types and replaces bytes that are not UTF-8. This one
 // stands in for it where a message has such values, and where a copy is made.
-import { STRING_PROPERTIES } from '../message/encodable.js';
 import type { MessageHeaders, MessageProperties } from '../message/message.js';
 import { define } from '../message/objects.js';
 import { bytesOf, MAX_HEADER_DEPTH, stringOf } from '../message/wire.js';
@@ -67,18 +66,29 @@ export function wouldBeMiswritten(it: MessageProperties): boolean {
 }
 
 const isMisread = (value: unknown): boolean =>
-  typeof value === 'string' ? value.includes('\ufffd') : Math.abs(value as number) > Number.MAX_SAFE_INTEGER;
+  typeof value === 'string'
+    ? value.includes('\ufffd')
+    : typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
 
 const isRawBytes = (value: unknown): boolean => typeof value === 'string' && !value.isWellFormed();
 
-function holds(properties: MessageProperties, test: (value: unknown) => boolean): boolean {
-  const inField = (value: unknown, depth: number): boolean => {
-    if (typeof value !== 'object') return value !== undefined && test(value);
-    if (value === null || Buffer.isBuffer(value) || depth > 2 * MAX_HEADER_DEPTH) return false;
-    for (const name in value) if (test(name) || inField(value[name as keyof object], depth + 1)) return true;
-    return false;
-  };
-  return STRING_PROPERTIES.some((name) => inField(properties[name], 0)) || inField(properties.headers, 0);
+type Test = (value: unknown) => boolean;
+
+// Spelt out, because a loop over the names would make every access a slow one, for each message.
+function holds(it: MessageProperties, test: Test): boolean {
+  return (
+    [it.contentType, it.contentEncoding, it.correlationId, it.replyTo, it.messageId].some(test) ||
+    [it.type, it.userId, it.appId, it.clusterId].some(test) ||
+    inField(it.headers, test, 0)
+  );
+}
+
+function inField(value: unknown, test: Test, depth: number): boolean {
+  if (typeof value !== 'object') return test(value);
+  if (value === null || Buffer.isBuffer(value) || depth > 2 * MAX_HEADER_DEPTH) return false;
+  for (const name in value)
+    if (test(name) || inField(value[name as keyof object], test, depth + 1)) return true;
+  return false;
 }
 
 /**
