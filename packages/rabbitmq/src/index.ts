@@ -42,7 +42,6 @@ export { QueueBuilder } from './topology/queue-builder.js';
 export { RabbitTemplate } from './template/rabbit-template.js';
 export type { RequestOptions, SendAllOptions, SendOptions } from './template/send-options.js';
 export type { ConfirmCallback, ReturnsCallback } from './template/sender.js';
-export type { ReturnedMessage } from './publishing/send.js';
 
 // Messages
 export type { ConversionContext, MessageConverter, PayloadClass, Reply } from './message/converter.js';
@@ -54,6 +53,7 @@ export type {
   MessageHeaders,
   MessagePostProcessor,
   MessageProperties,
+  ReturnedMessage,
 } from './message/message.js';
 export { NestMicroserviceConverter } from './message/nest-microservice-converter.js';
 export type { PayloadTarget } from './message/payload-binding.js';

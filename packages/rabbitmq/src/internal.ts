@@ -2,4 +2,5 @@
 export { payloadOf } from './message/converter.js';
 export { asTheyCame } from './message/wire.js';
 export { offerInjectables } from './nest/injectables.js';
+export { inWireForm } from './message/encodable.js';
 export { ignore } from './support/maybe-promise.js';

@@ -13,7 +13,7 @@ const queues = new Queue('work');
 it('hands over full lists at once, with their contexts, and the rest at the timeout', async () => {
   const lists = new Inbox();
   const { app, template, registry } = await h.boot([queues]);
-  await template.convertAndSendAll('', 'work', numbers(450), { messageId: 'm' });
+  await Promise.all(numbers(450).map((n) => template.convertAndSend('', 'work', n, { messageId: `m:${n}` })));
 
   await registry.register(
     { id: 'work', queues, batch: { size: 200, timeout: 3000 } },

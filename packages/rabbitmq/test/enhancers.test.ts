@@ -202,7 +202,9 @@ it('gives each message a request scope, shared by its guard and its providers', 
   }
   const { template } = await h.boot([Listener, Session]);
 
-  await template.convertAndSendAll('', 'work', ['a', 'b'], { messageId: 'm' });
+  await Promise.all(
+    ['a', 'b'].map((it, n) => template.convertAndSend('', 'work', it, { messageId: `m:${n}` })),
+  );
 
   expect(new Set(await inbox.take(2))).toEqual(new Set(['a m:0 1', 'b m:1 1']));
 });

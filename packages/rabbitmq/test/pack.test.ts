@@ -36,14 +36,17 @@ it('retries, parks and deduplicates members one by one, under their own ids', as
   });
   const options = { id: 'work', queues: work, idempotent: true, retry: quickRetry().build() };
   await registry.register(options, (it: string, { properties, attempt }: MessageContext) => {
-    calls.push(`${it} ${properties.messageId} ${attempt}`);
+    calls.push(`${it} ${properties.messageId!.replace(/:\w{16}/, '')} ${attempt}`);
     if (it === 'bad') throw new Error('no');
   });
 
   for (const _ of numbers(2)) {
     await template.convertAndSendAll('', 'work', ['a', 'bad', 'c'], { pack: 3, messageId: 'm' });
     const { properties } = await h.take('work.dlq');
-    expect(properties).toMatchObject({ messageId: 'm:1', contentEncoding: 'gzip' });
+    expect(properties).toMatchObject({
+      messageId: expect.stringMatching(/^m:\w{16}:1$/),
+      contentEncoding: 'gzip',
+    });
     expect(properties.headers).not.toHaveProperty('springBatchFormat');
   }
 

@@ -191,22 +191,6 @@ describe('@SendTo', () => {
   });
 });
 
-it('sends a reply again that was written to a connection which then turned out to be lost', async () => {
-  const proxy = await proxyFor(h);
-  const { registry } = await h.boot([], { urls: proxy.url, shutdownTimeout: 0 });
-  await registry.register(listener, (it, { redelivered }: MessageContext) => {
-    if (it !== 'cut') return it;
-    // Only the first reply may reach the caller.
-    if (redelivered) return new Promise(() => {});
-    proxy.cut();
-    return 'first';
-  });
-  const { template } = await h.boot();
-  for (const n of numbers(20)) await template.convertSendAndReceive('', 'rpc', n);
-
-  expect(await template.convertSendAndReceive('', 'rpc', 'cut')).toBe('first');
-});
-
 it('ignores what instrumentation returns when a reply has been sent', async () => {
   const ended: unknown[] = [];
   const instrumentation = {

@@ -1,6 +1,15 @@
+import assert from 'node:assert';
 import { getEventListeners } from 'node:events';
 import { describe, expect, it } from '@jest/globals';
-import { BindingBuilder, FanoutExchange, HeadersExchange, Queue } from 'nestjs-warren';
+import {
+  assertEncodable,
+  BindingBuilder,
+  FanoutExchange,
+  HeadersExchange,
+  MemoryIdempotencyStore,
+  Queue,
+  type Message,
+} from 'nestjs-warren';
 import { until } from '#servers';
 import { useHarness } from './support/harness.js';
 import { Inbox } from './support/inbox.js';
@@ -235,7 +244,7 @@ it('uses two connections and a bounded number of channels for any number of exch
 
   const count = async (what: string) =>
     (await h.vhost.management.get<unknown[]>(`vhosts/${h.vhost.name}/${what}`)).length;
-  await until(async () => (await count('connections')) === 2 && (await count('channels')) === 1);
+  await until(async () => (await count('connections')) === 2 && (await count('channels')) <= 8);
   expect(await h.depth('work')).toBe(120);
 });
 
@@ -255,10 +264,51 @@ it('convertAndSendAll sends what it can, and lists the fate of each payload', as
     ],
   });
   expect([await h.take('work'), await h.take('work')].map((it) => it.properties.messageId)).toEqual([
-    'm:0',
-    'm:2',
+    expect.stringMatching(/^m:[\da-f]{16}$/),
+    expect.stringMatching(/^m:[\da-f]{16}$/),
   ]);
   await expect(template.convertAndSendAll('', 'work', 'text')).rejects.toThrow('a list of payloads');
+});
+
+describe.each([undefined, 2])('a list with a messageId, and pack %p', (pack) => {
+  it.each([
+    ['different', numbers(10), 'that part'],
+    ['different', numbers(10), 'all of it'],
+    ['equal', [0, 1, 0, 1, 0, 1, 2, 3, 0, 1], 'that part'],
+  ])(
+    'of %s payloads, %j, arrives once when it fails in part and %s is sent again',
+    async (_, payloads, what) => {
+      const inbox = new Inbox<number>();
+      let room = 6 / (pack ?? 1);
+      const failing = {
+        postProcessMessage: (message: Message) => (room-- > 0 ? message : assert.fail('no room')),
+      };
+      const { template, registry } = await h.boot([], {
+        idempotencyStore: new MemoryIdempotencyStore(),
+        template: { beforeSendPostProcessors: [failing] },
+      });
+      await registry.register({ id: 'work', queues: work, idempotent: true, concurrency: 1 }, inbox.push);
+      const send = (list: number[]) => template.convertAndSendAll('', 'work', list, { messageId: 'm', pack });
+      const { results } = await send(payloads).catch((it) => it);
+
+      room = Infinity;
+      await send(payloads.filter((_, index) => what === 'all of it' || results[index].status === 'rejected'));
+      await template.convertAndSend('', 'work', -1);
+
+      await inbox.first((n) => n === -1);
+      expect(inbox.items.slice(0, -1).sort((a, b) => a - b)).toEqual(payloads.toSorted((a, b) => a - b));
+    },
+  );
+});
+
+it('checks a message without changing it', () => {
+  const headers = Object.freeze({ at: new Date(0) });
+  const message = { exchange: '', routingKey: 'k', body: Buffer.alloc(0), properties: { headers } };
+
+  assertEncodable(message);
+
+  expect(message.properties.headers).toBe(headers);
+  expect(() => assertEncodable({ ...message, properties: { headers: { a: NaN } } })).toThrow('holds NaN');
 });
 
 it('gives up any number of sends through one signal, with one listener on it', async () => {

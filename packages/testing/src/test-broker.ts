@@ -1,12 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import {
-  assertEncodable,
-  RabbitError,
-  withParts,
-  type Declarable,
-  type MessageProperties,
-  type Queue,
-} from 'nestjs-warren';
+import { RabbitError, withParts, type Declarable, type MessageProperties, type Queue } from 'nestjs-warren';
+import { inWireForm } from '../../rabbitmq/src/internal.js';
 import { MemoryBroker, type Fate } from './broker/memory-broker.js';
 import type { MemoryQueue } from './broker/memory-queue.js';
 import { notModelled } from './broker/refusals.js';
@@ -81,8 +75,7 @@ export class BrokerHandle implements TestBroker {
     });
     const defaults = { messageId: randomUUID(), timestamp: Math.floor(Date.now() / 1000), deliveryMode: 2 };
     const properties = { ...defaults, ...own, ...given, headers: { ...own.headers, ...given.headers } };
-    const message = { exchange, routingKey, body, properties };
-    assertEncodable(message);
+    const message = inWireForm({ exchange, routingKey, body, properties });
     const broker = this.connected();
     if (exchange !== '' && !broker.exchanges.exchange(exchange)) {
       throw new RabbitError(

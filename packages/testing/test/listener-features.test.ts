@@ -36,7 +36,7 @@ describe('order', () => {
       expect(calls.map(({ at }) => at / 1000)).toEqual([0, 1, 3, 7, 15, 31, 63, 123, 183]);
       expect(await health.report()).toMatchObject({
         status: 'degraded',
-        problems: [expect.stringMatching(/work is blocked: message m:\w+ keeps failing.*down/)],
+        problems: [expect.stringMatching(/work is blocked: message m:[\w:]+ keeps failing.*down/)],
       });
       await kit.idle();
       expect(calls.slice(-2).map(({ payload }) => payload)).toEqual(['created', 'paid']);

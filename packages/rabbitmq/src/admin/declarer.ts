@@ -7,6 +7,7 @@ import type { Arguments, Declarable, ManagedDeclarable } from '../topology/decla
 import { anonymousName, type Queue } from '../topology/queue.js';
 import { describe, type Topology } from '../topology/topology.js';
 import { DeclaredQueues } from './declared-queues.js';
+import { inOrderOfNeed } from './prerequisites.js';
 import { differenceOf, explainRefusal, isMissing } from './refusals.js';
 
 const CHANNELS = 8;
@@ -75,18 +76,10 @@ export class Declarer {
   }
 
   /** Declares targets before their sources. One failure does not keep the rest from being declared. */
-  async declare(declarables: readonly Declarable[]): Promise<void> {
-    const stages: Declarable[][] = [];
-    const sources = new Set(
-      declarables.flatMap((it) =>
-        it.kind === 'queue' && it.deadLetterExchange !== undefined ? it.name : [],
-      ),
+  async declare(declarables: readonly Declarable[], tried?: (it: Declarable) => void): Promise<void> {
+    const results = await Promise.allSettled(
+      inOrderOfNeed(declarables, (it) => this.declareOne(it).finally(() => tried?.(it))),
     );
-    for (const declarable of declarables) (stages[stageOf(declarable, sources)] ??= []).push(declarable);
-    const results: PromiseSettledResult<void>[] = [];
-    for (const stage of stages.filter(Boolean)) {
-      results.push(...(await Promise.allSettled(stage.map((it) => this.declareOne(it)))));
-    }
     const failure = results.find((result) => result.status === 'rejected');
     if (failure) throw failure.reason;
   }
@@ -145,12 +138,4 @@ export class Declarer {
     const { exchange, key, arguments: args } = binding;
     return queue ? new Binding({ queue, exchange, key, arguments: args }) : binding;
   }
-}
-
-/** Exchanges; queues and their bindings; then `sources`, the queues that dead-letter, and theirs; then the rest. */
-function stageOf(it: Declarable, sources: Set<string>): number {
-  if (it.kind === 'exchange') return 0;
-  if (it.kind === 'managed') return 5;
-  if (it.kind === 'queue') return sources.has(it.name) ? 3 : 1;
-  return sources.has(it.destination) ? 4 : 2;
 }

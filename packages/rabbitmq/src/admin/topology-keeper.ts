@@ -1,16 +1,22 @@
 import type { Connection } from '../connection/connection.js';
 import type { Changes } from '../support/changes.js';
-import type { RabbitError } from '../support/errors.js';
+import { RabbitError } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { backoff, systemClock } from '../support/time.js';
 import type { Declarable } from '../topology/declarable.js';
+import { describe } from '../topology/topology.js';
 import type { Declarer } from './declarer.js';
+
+/** After this long without an answer, traffic that does not need the remaining declarations goes ahead. */
+const PATIENCE = 1000;
 
 /** Declares the app's topology on each new connection, and keeps trying until all of it stands. */
 export class TopologyKeeper {
   /** Whether sends and listeners may go ahead. */
   ready = false;
   failure?: RabbitError;
+  /** What has not been tried on this connection. */
+  untried = new Set<Declarable>();
   private stoodOnce = false;
   private run?: AbortController;
 
@@ -30,8 +36,16 @@ export class TopologyKeeper {
     });
   }
 
+  /** Why some of the topology does not stand. */
+  get problem(): RabbitError | undefined {
+    const [unanswered] = this.ready ? this.untried : [];
+    if (!unanswered) return this.failure;
+    return new RabbitError('CONNECTION_FAILED', `${describe(unanswered)} is still being declared.`);
+  }
+
   private async keepDeclaring(lost: AbortSignal): Promise<void> {
     this.declarer.reset();
+    this.untried = new Set(this.declarables().filter((it) => it.kind !== 'managed'));
     for (let failures = 1; !lost.aborted; failures++) {
       const failure = await this.declareAll(lost);
       if (lost.aborted) return;
@@ -48,14 +62,26 @@ export class TopologyKeeper {
 
   private async declareAll(lost: AbortSignal): Promise<RabbitError | undefined> {
     const all = this.declarables();
+    const { untried } = this;
+    const silence = setTimeout(() => this.openGate(lost), PATIENCE).unref();
+    const tried = (it: Declarable): void => {
+      if (!untried.delete(it)) return;
+      if (this.ready) this.changes.notify();
+      else silence.refresh();
+    };
     try {
-      await this.declarer.declare(all.filter((it) => it.kind !== 'managed'));
+      await this.declarer.declare(
+        all.filter((it) => it.kind !== 'managed'),
+        tried,
+      );
       // The management API may be on the very node that went away, and traffic need not wait for it.
       this.openGate(lost);
       await this.declarer.declare(all.filter((it) => it.kind === 'managed'));
       return undefined;
     } catch (error) {
       return error as RabbitError;
+    } finally {
+      clearTimeout(silence);
     }
   }
 

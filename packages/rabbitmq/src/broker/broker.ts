@@ -1,19 +1,20 @@
 import { Declarer } from '../admin/declarer.js';
+import { routeNeedsAny } from '../admin/prerequisites.js';
 import { isLasting } from '../admin/refusals.js';
 import { TopologyKeeper } from '../admin/topology-keeper.js';
 import { Connection, type ConnectionStatus } from '../connection/connection.js';
 import type { RabbitDriver } from '../connection/driver.js';
 import { parseUrls, type BrokerAddress } from '../connection/settings.js';
+import type { AddressedMessage } from '../message/message.js';
 import type { RabbitEvents } from '../monitoring/events.js';
 import type { Instrumentation } from '../monitoring/instrumentation.js';
-import { Outbox } from '../publishing/outbox.js';
-import type { ChannelUser, Outlet } from '../publishing/outlet.js';
+import type { Outlet } from '../publishing/outlet.js';
 import { Publisher } from '../publishing/publisher.js';
 import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
 import { invalidOptions, RabbitError } from '../support/errors.js';
 import { Log } from '../support/log.js';
-import { endsWithin, type Clock } from '../support/time.js';
+import { endsWithin, realTime, type Clock, type SendClock } from '../support/time.js';
 import type { ManagementAccess } from '../topology/declarable.js';
 import { describe, Topology } from '../topology/topology.js';
 import { managementAccess } from './management-access.js';
@@ -37,14 +38,16 @@ export class Broker implements Outlet {
   readonly publishing: Connection;
   readonly consuming: Connection;
   readonly declarer: Declarer;
+  /** For the template's sends and requests. */
+  readonly publisher: Publisher;
   /** For retries, parking and replies, which users' own sends must not disturb. */
-  readonly listenerOutbox: Outbox;
+  readonly listenerOutbox: Publisher;
   instrumentation?: Instrumentation;
   canPublish = false;
   recoveredAt: number | undefined;
   private recovering = false;
   private readonly keeper: TopologyKeeper;
-  private readonly publishers: Publisher[] = [];
+  private readonly publishers: Publisher[];
   private readonly chores = new Set<Promise<unknown>>();
   private readonly closer = sharedAbortController();
   readonly closing: AbortSignal = this.closer.signal;
@@ -52,6 +55,7 @@ export class Broker implements Outlet {
   constructor(
     readonly options: BrokerOptions,
     { driver, events }: AppServices,
+    readonly sendClock: SendClock = realTime,
   ) {
     const { name, credentials, tls, heartbeatSeconds, management } = options;
     const addresses = parseUrls(options.urls);
@@ -84,7 +88,9 @@ export class Broker implements Outlet {
     const declarables = (): ReturnType<Topology['all']> => (options.declare ? this.topology.all() : []);
     this.keeper = new TopologyKeeper(this.consuming, this.declarer, declarables, this.changes, this.log);
     this.changes.watch(() => this.reviewPublishing());
-    this.listenerOutbox = this.createOutbox();
+    this.publisher = new Publisher(this);
+    this.listenerOutbox = new Publisher(this);
+    this.publishers = [this.publisher, this.listenerOutbox];
   }
 
   get canConsume(): boolean {
@@ -93,14 +99,16 @@ export class Broker implements Outlet {
 
   /** Why some of the topology does not stand. */
   get topologyFailure(): RabbitError | undefined {
-    return this.keeper.failure;
+    return this.keeper.problem;
   }
 
-  /** An outbox with channels of its own. */
-  createOutbox(user?: ChannelUser): Outbox {
-    const publisher = new Publisher(this, this.options.template, user);
-    this.publishers.push(publisher);
-    return new Outbox(publisher, this);
+  get unconfirmedBytes(): number {
+    return this.publishers.reduce((sum, it) => sum + it.unconfirmedBytes, 0);
+  }
+
+  awaitsDeclaration(message: AddressedMessage): boolean {
+    const { untried } = this.keeper;
+    return untried.size > 0 && routeNeedsAny(this.topology, message, untried);
   }
 
   /** Connects and declares. Unless the startup is in the background, it waits for that, and may fail. */
@@ -134,7 +142,8 @@ export class Broker implements Outlet {
     if (state === 'closed') return 'the application has been closed';
     if (state === 'blocked') return `the broker is blocking publishers (${reason})`;
     if (state === 'connecting') return reason ?? 'not connected yet, which happens in app.init()';
-    return this.keeper.ready ? undefined : (this.keeper.failure?.message ?? 'the topology is being declared');
+    if (this.keeper.ready) return this.keeper.untried.size > 0 ? this.keeper.problem?.message : undefined;
+    return this.keeper.failure?.message ?? 'the topology is being declared';
   }
 
   /** Keeps the connections open for `chore`, which must end soon and must not reject. */
@@ -178,7 +187,7 @@ export class Broker implements Outlet {
     this.canPublish = this.keeper.ready && this.publishing.status.state === 'connected';
     if (!this.recovering || !this.canPublish) return;
     this.recovering = false;
-    this.recoveredAt = performance.now();
+    this.recoveredAt = this.sendClock.now();
   }
 
   private connectionChanged(status: ConnectionStatus, before: ConnectionStatus): void {

@@ -49,6 +49,10 @@ export class AmqplibChannel implements DriverChannel {
     });
   }
 
+  get bytesSent(): number | undefined {
+    return this.socket.bytesSentAheadOf(this.raw);
+  }
+
   onClose(listener: (refusal?: Error) => void): () => void {
     const closed = (): void => listener(this.refusal ?? this.connectionRefusal());
     this.raw.once('close', closed);

@@ -6,6 +6,7 @@ import { messageOf, RabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js';
 import { AmqplibChannel } from './amqplib-channel.js';
+import { AmqplibReplyChannel } from './amqplib-reply-channel.js';
 import { AmqplibSocket } from './amqplib-socket.js';
 import { explainConnectFailure, nodeName, type ConnectFailure } from './connect-failure.js';
 import {
@@ -68,17 +69,19 @@ class ManagedConnection implements DriverConnection {
     this.manager.connect().catch(ignore);
   }
 
-  async openChannel(mode: 'plain' | 'confirm'): Promise<DriverChannel> {
+  async openChannel(mode: 'plain' | 'confirm', repliesOnly = false): Promise<DriverChannel> {
     const { live } = this;
     if (!live) throw new Error('The connection is down');
     await live.reusable;
-    const raw = await (mode === 'confirm' ? live.model.createConfirmChannel() : live.model.createChannel());
+    const raw = await (mode === 'confirm' && !repliesOnly
+      ? live.model.createConfirmChannel()
+      : live.model.createChannel());
     // The reply and the connection's close can come in one read, and the channel's own event has then passed.
     if (this.live !== live) throw new Error('The connection is down');
     // amqplib frees a refused channel's number while its frames are still queued. A new channel's
     // open could overtake them, which the broker answers by closing the connection.
     raw.on('error', () => (live.reusable = live.socket.flushed().catch(ignore)));
-    return new AmqplibChannel(raw as ConfirmChannel, live.socket, () =>
+    return new (repliesOnly ? AmqplibReplyChannel : AmqplibChannel)(raw as ConfirmChannel, live.socket, () =>
       BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined,
     );
   }

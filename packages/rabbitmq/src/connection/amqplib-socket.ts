@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
+import type { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Channel, ChannelModel } from 'amqplib';
 import type { AddressedMessage, MessageProperties } from '../message/message.js';
@@ -9,7 +10,7 @@ import { mayBeMisread, readProperties, writeProperties } from './properties-code
 interface PrivateConnection {
   stream: Socket;
   unparsed: { bytes: Buffer };
-  channels: { buffer: { write(frame: Buffer): void } }[];
+  channels: { buffer: PassThrough }[];
   recvFrame(): { size?: number; fields: MessageProperties } | false;
   sendMethod(channel: number, method: number, fields: object): void;
   sendContent(channel: number, body: Buffer): void;
@@ -65,6 +66,13 @@ export class AmqplibSocket {
     if ('waitForConfirms' in channel) own.pushConfirmCallback(confirmed);
   }
 
+  /** How many bytes the socket has passed on, if frames of `channel` are waiting for it. */
+  bytesSentAheadOf(channel: Channel): number | undefined {
+    const waiting =
+      this.connection.channels[(channel as unknown as PrivateChannel).ch]?.buffer.readableLength;
+    return waiting ? this.socket.bytesWritten - this.socket.writableLength : undefined;
+  }
+
   /** Resolves once amqplib has handed every queued frame to the socket. */
   async flushed(): Promise<void> {
     // amqplib learns of a frame in one turn and writes it in the next.
@@ -84,9 +92,11 @@ export class AmqplibSocket {
       const whole = bytes.length > PROPERTIES_START && bytes.length > PAYLOAD_START + bytes.readUInt32BE(3);
       if (!frame || !whole || bytes[0] !== HEADER_FRAME) return frame;
       const decoded = frame.fields;
+      const misread = mayBeMisread(decoded);
+      if (!misread && Object.keys(decoded.headers ?? {}).length === 0) return frame;
       const read = (forCopy: boolean): MessageProperties =>
         readProperties(bytes.subarray(PROPERTIES_START), decoded, forCopy);
-      if (mayBeMisread(decoded)) frame.fields = read(false);
+      if (misread) frame.fields = read(false);
       rememberAsTheyCame(frame.fields, () => read(true));
       return frame;
     };

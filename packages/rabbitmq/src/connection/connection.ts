@@ -58,11 +58,15 @@ export class Connection {
     });
   }
 
-  async openChannel(mode: 'plain' | 'confirm' = 'plain'): Promise<DriverChannel> {
+  /** `transitTime` says how long the call may wait behind what was written before it. */
+  async openChannel(
+    mode: 'plain' | 'confirm' = 'plain',
+    { repliesOnly = false, transitTime = (): number => 0 } = {},
+  ): Promise<DriverChannel> {
     if (this.status.state === 'closed') throw new RabbitError('CLOSED', 'The application has been closed.');
     try {
       if (!this.driven || !this.up) throw new Error(this.status.reason ?? 'not connected yet');
-      const channel = await this.watched(this.driven.openChannel(mode));
+      const channel = await this.watched(this.driven.openChannel(mode, repliesOnly), transitTime);
       this.onChannel?.(channel.raw);
       return channel;
     } catch (cause) {
@@ -84,11 +88,12 @@ export class Connection {
     await this.driven?.close();
   }
 
-  private async watched(opening: Promise<DriverChannel>): Promise<DriverChannel> {
-    let silences = 0;
+  private async watched(opening: Promise<DriverChannel>, transitTime: () => number): Promise<DriverChannel> {
+    let silence = 0;
     while (!(await endsWithin(OPEN_PATIENCE / 2, opening))) {
-      silences = this.status.state === 'connected' ? silences + 1 : 0;
-      if (silences === 2) this.restart(`the broker did not open a channel within ${OPEN_PATIENCE} ms`);
+      silence = this.status.state === 'connected' ? silence + OPEN_PATIENCE / 2 : 0;
+      if (silence >= OPEN_PATIENCE + transitTime())
+        this.restart(`the broker did not open a channel within ${OPEN_PATIENCE} ms`);
     }
     return opening;
   }

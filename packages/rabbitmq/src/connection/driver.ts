@@ -34,7 +34,8 @@ export interface DriverObserver {
 
 /** A driver's connection. */
 export interface DriverConnection {
-  openChannel(mode: 'plain' | 'confirm'): Promise<DriverChannel>;
+  /** `repliesOnly` says that no queue stores the channel's messages, so a confirm need only say that they were read. */
+  openChannel(mode: 'plain' | 'confirm', repliesOnly?: boolean): Promise<DriverChannel>;
   /** Drops the connection, so that it is restored. */
   restart?(cause: Error): void;
   /** Never hangs and never rejects. */
@@ -54,6 +55,8 @@ export interface DriverChannel {
   readonly closed: boolean;
   /** The client library's own channel. */
   readonly raw: unknown;
+  /** While its messages wait for the socket, the bytes that have left that socket. It tells a slow link from a silent one. */
+  readonly bytesSent?: number;
   /** `refusal` is set if the broker closed it over something that was sent. Returns the function that stops listening. */
   onClose(listener: (refusal?: Error) => void): () => void;
   /** Sends what was queued first. Never rejects. */

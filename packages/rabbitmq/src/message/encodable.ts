@@ -23,21 +23,28 @@ export const STRING_PROPERTIES = [
   'clusterId',
 ] as const;
 
-/** Refuses a message that would close a channel or a connection. Rewrites its headers in their wire form. */
-export function assertEncodable({ exchange, routingKey, body, properties }: AddressedMessage): void {
+/** Refuses a message that would close a channel or a connection. */
+export function assertEncodable(message: AddressedMessage): void {
+  inWireForm(message);
+}
+
+/** The message with its headers as a driver takes them. It refuses what `assertEncodable` refuses. */
+export function inWireForm(message: AddressedMessage): AddressedMessage {
+  const { exchange, routingKey, body, properties } = message;
   if (!Buffer.isBuffer(body)) throw invalidMessage('A message body must be a Buffer.');
   assertShortString('The exchange', exchange);
   assertShortString('The routing key', routingKey);
   if (!routingKey.isWellFormed()) throw invalidMessage('The routing key must be well-formed text.');
   assertProperties(properties);
-  if (properties.headers === undefined) return;
+  if (properties.headers === undefined) return message;
   const writer = new HeaderWriter();
-  properties.headers = writer.headers(properties.headers);
+  const headers = writer.headers(properties.headers);
   if (writer.bytes > MAX_HEADER_BYTES) {
     throw invalidMessage(
       `The headers take ${writer.bytes} bytes, and at most ${MAX_HEADER_BYTES} fit. Move large values to the body.`,
     );
   }
+  return { exchange, routingKey, body, properties: { ...properties, headers } };
 }
 
 /** The most bytes that one header takes on the wire; infinite if it cannot be written. */

@@ -16,6 +16,7 @@ export const Header = {
   originalExpiration: 'x-warren-expiration',
   originalUserId: 'x-warren-user-id',
   dropped: 'x-warren-dropped',
+  /** Only on copies that an earlier release stored. */
   sendId: 'x-warren-send-id',
   deadline: 'x-warren-deadline',
   error: 'x-warren-error',

@@ -1,4 +1,4 @@
-import { newMessageId } from './message-id.js';
+import { randomUUID } from 'node:crypto';
 
 /** A message's headers: strings, finite numbers, bigints, booleans, null, Buffers, and arrays and objects of these. */
 export type MessageHeaders = Record<string, unknown>;
@@ -43,6 +43,12 @@ export interface AddressedMessage extends Message, Address {}
 export interface ReceivedMessage extends AddressedMessage {
   redelivered: boolean;
   deliveryTag: number;
+}
+
+/** A message that the broker could not route. */
+export interface ReturnedMessage extends AddressedMessage {
+  replyCode: number;
+  replyText: string;
 }
 
 /** Changes a message just before it is sent or just after it is received. Synchronous, so order is kept. */
@@ -98,7 +104,7 @@ export function mergeProperties(under: MessageProperties, over: MessagePropertie
 /** Fills in what every message of ours has: persistence, an id and a time. */
 export function stamp(properties: MessageProperties): MessageProperties {
   properties.deliveryMode ??= 2;
-  properties.messageId ??= newMessageId();
+  properties.messageId ??= randomUUID();
   properties.timestamp ??= Math.floor(Date.now() / 1000);
   return properties;
 }

@@ -1,70 +1,38 @@
-import { deferred, type Deferred } from '../support/maybe-promise.js';
-import type { Send } from './send.js';
+import { Changes } from '../support/changes.js';
+import type { SendLimits } from './outlet.js';
 
-export interface BacklogLimits {
-  timeout: number;
-  maxPending: number;
-  maxPendingBytes: number;
-}
+/** What may wait even for a broker that confirms, unless the options allow more. */
+const CEILING = { maxPending: 2_000_000, maxPendingBytes: 2 * 2 ** 30 };
 
-const STALL_TIME = 5000;
+/** `outage` is the limit of the options, which holds while the broker is away, blocking or silent. */
+export type Bound = 'outage' | 'ceiling';
 
-/** Counts the unsettled sends, and ticks while there are any: one timer, however many they are. */
+/** Counts the unsettled sends. */
 export class Backlog {
-  private sends = 0;
+  size = 0;
   private bytes = 0;
-  private timer?: NodeJS.Timeout;
-  private emptied?: Deferred<void>;
-  /** In ticks and not by the clock, so that a long burst of our own does not look like a silent broker. */
-  private silentFor = 0;
+  private readonly emptied = new Changes();
 
-  constructor(
-    private readonly limits: BacklogLimits,
-    private readonly onTick: () => void,
-  ) {}
+  constructor(private readonly limits: SendLimits) {}
 
-  /** Whether the broker has confirmed nothing for a while, whatever the connection's state says. */
-  get stalled(): boolean {
-    return this.silentFor >= STALL_TIME;
+  /** Whether it holds more than this share of a bound. */
+  exceeds(bound: Bound, share = 1): boolean {
+    const over = ({ maxPending, maxPendingBytes }: typeof CEILING): boolean =>
+      this.size > share * maxPending || this.bytes > share * maxPendingBytes;
+    return over(this.limits) && (bound === 'outage' || over(CEILING));
   }
 
-  get overLimit(): boolean {
-    return this.sends > this.limits.maxPending || this.bytes > this.limits.maxPendingBytes;
+  add(bytes: number): void {
+    this.size++;
+    this.bytes += bytes;
   }
 
-  add(send: Send): void {
-    this.sends++;
-    this.bytes += send.bytes;
-    this.timer ??= this.startTicking();
+  remove(bytes: number): void {
+    this.bytes -= bytes;
+    if (--this.size === 0) this.emptied.notify();
   }
 
-  remove(send: Send): void {
-    this.bytes -= send.bytes;
-    if (--this.sends > 0) return;
-    this.silentFor = 0;
-    this.emptied?.resolve();
-    this.emptied = undefined;
-  }
-
-  progressed(): void {
-    this.silentFor = 0;
-  }
-
-  async whenEmpty(): Promise<void> {
-    if (this.sends > 0) await (this.emptied ??= deferred()).promise;
-  }
-
-  stopTicking(): void {
-    clearInterval(this.timer);
-    this.timer = undefined;
-  }
-
-  private startTicking(): NodeJS.Timeout {
-    const interval = Math.min(250, Math.ceil(this.limits.timeout / 10));
-    return setInterval(() => {
-      if (this.sends === 0) return this.stopTicking();
-      this.silentFor += interval;
-      this.onTick();
-    }, interval);
+  whenEmpty(): Promise<void> {
+    return this.emptied.until(() => this.size === 0);
   }
 }

@@ -1,76 +1,217 @@
 import Denque from 'denque';
-import { ChurningMap } from '../support/churning-map.js';
+import type { AddressedMessage } from '../message/message.js';
+import { messageOf, type RabbitError } from '../support/errors.js';
+import type { Channels, ConfirmChannel } from './channels.js';
+import type { Outlet } from './outlet.js';
+import { Risks } from './risks.js';
 import type { Send } from './send.js';
 
 const WINDOW_SENDS = 2048;
 const WINDOW_BYTES = 32 * 2 ** 20;
 
-/** The sends to one exchange, in call order. */
+const isQueued = ({ state }: Send): boolean => state === 'queued';
+const isUnanswered = ({ unanswered }: Send): boolean => unanswered;
+
+/** Writes the sends to one exchange in call order, and settles each with the broker's answer. */
 export class Lane {
-  readonly waiting = new Denque<Send>();
-  /** Written and unconfirmed, oldest first. One for each return key, so that a return has one owner. */
-  readonly flying = new ChurningMap<Send>();
-  /** Whether the broker has taken a send to this exchange on this connection. */
-  proven = false;
-  /** How many of the next sends go alone, because one of them may have closed the shared channel. */
-  suspects = 0;
-  /** Whether one of its sends is going alone now. */
-  probing = false;
-  confirmedAt = 0;
-  private flyingBytes = 0;
+  unconfirmedBytes = 0;
+  private unconfirmed = 0;
+  // Both are oldest first.
+  private queued = new Denque<Send>();
+  private written = new Denque<Send>();
+  private channel?: ConfirmChannel;
+  /** The only written send, and the number of the last one that was queued behind it then. */
+  private alone?: { send: Send; last: number };
+  private paused = false;
+  private readonly risks: Risks;
+  /** The highest number that the broker has answered. It has read all that came before. */
+  private answeredUpTo = 0;
+  private answered = false;
+  private bytesSent?: number;
+  private progressAt = 0;
+
+  constructor(
+    private readonly exchange: string,
+    private readonly outlet: Outlet,
+    private readonly channels: Channels,
+  ) {
+    this.risks = new Risks(outlet);
+  }
 
   get idle(): boolean {
-    return !this.probing && this.flying.size === 0 && this.waiting.isEmpty();
+    return this.unconfirmed === 0 && !first(this.queued, isQueued);
   }
 
-  /** The next send to write, past any that were given up while they waited. */
-  peek(): Send | undefined {
-    while (this.waiting.peekFront()?.settled) this.waiting.shift();
-    return this.waiting.peekFront();
+  get oldestWritten(): Send | undefined {
+    return this.written.peekFront();
   }
 
-  hasRoomFor(send: Send): boolean {
-    return (
-      this.flying.size < WINDOW_SENDS && this.flyingBytes < WINDOW_BYTES && !this.flying.get(send.returnKey)
-    );
+  add(send: Send): void {
+    this.queued.push(send);
+    this.pump();
   }
 
-  /** Moves `send`, which `peek` gave, into flight. */
-  takeOff(send: Send): void {
-    this.waiting.shift();
-    if (!send.channel) send.since = this.patienceOf(send);
-    this.flying.set(send.returnKey, send);
-    this.flyingBytes += send.bytes;
-  }
-
-  land(send: Send): void {
-    if (this.flying.delete(send.returnKey, send)) this.flyingBytes -= send.bytes;
-  }
-
-  /** Puts what was in flight back at the front, in order, and returns how many those are. */
-  recall(): number {
-    const sends = [...this.flying.values()];
-    for (const send of sends.toReversed()) {
-      this.land(send);
-      this.waiting.unshift(send);
-    }
-    return sends.length;
-  }
-
-  /** The sends whose timeout started before `cutoff`. Both queues are oldest first. */
-  *overdue(cutoff: number): Iterable<Send> {
-    for (const send of this.flying.values()) {
-      if (send.since >= cutoff) break;
-      if (!send.ownDeadline) yield send;
-    }
-    for (let index = 0, send; (send = this.waiting.peekAt(index)); index++) {
-      if (this.patienceOf(send) >= cutoff) break;
-      if (!send.ownDeadline) yield send;
+  /** Writes all that may be written now. */
+  pump(): void {
+    for (;;) {
+      if (this.unconfirmed === 0) this.leaveChannel();
+      const send = first(this.queued, isQueued);
+      if (!send || this.alone || this.paused) return;
+      if (this.unconfirmed >= WINDOW_SENDS || this.unconfirmedBytes >= WINDOW_BYTES) return;
+      if (!this.outlet.canPublish || this.outlet.awaitsDeclaration(send.message)) return;
+      const exclusive = this.risks.mayBeRefused(send);
+      const alone = exclusive || this.risks.mayBeNacked(send);
+      // Sends on another channel could overtake, so a lane changes channel only when all is answered.
+      if (this.channel && (alone || this.channel.retired)) return;
+      this.channel ??= this.channels.take(this, exclusive);
+      if (!this.channel) return;
+      if (alone) this.alone = { send, last: (this.queued.peekBack() as Send).number };
+      this.write(send, this.channel);
     }
   }
 
-  /** A send that only waits its turn behind others that are being confirmed is not late. */
-  private patienceOf(send: Send): number {
-    return Math.max(send.since, this.confirmedAt);
+  private write(send: Send, channel: ConfirmChannel): void {
+    const { driver } = channel;
+    this.queued.shift();
+    this.written.push(send);
+    this.unconfirmed++;
+    this.unconfirmedBytes += send.bytes;
+    send.progressed(this.progressAt);
+    send.become('written', channel);
+    try {
+      driver.publish(send.message, send.terms.mandatory, (nack) => {
+        if (driver.closed || send.channel !== channel) return;
+        if (nack) channel.nacked();
+        this.confirm(send, nack);
+      });
+    } catch (error) {
+      // A closing channel throws too. The send is then queued again with the others.
+      if (driver.closed || (error as Error).name === 'IllegalOperationError') return;
+      this.stopWaitingFor(send);
+      send.become('settled', send.error('INVALID_MESSAGE', `cannot be encoded: ${messageOf(error)}`, error));
+    }
   }
+
+  /** Takes the broker's confirm or nack. The reply to a request, which may come first, counts as its confirm. */
+  confirm(send: Send, nack?: unknown): void {
+    if (!send.unanswered) return;
+    const wait = nack && this.alone ? this.risks.waitAfterNack() : undefined;
+    if (wait) return this.retryAfter(wait);
+    if (this.alone) this.risks.passed(send);
+    this.stopWaitingFor(send);
+    this.answered = true;
+    this.answeredUpTo = Math.max(this.answeredUpTo, send.number);
+    send.confirm(nack);
+    this.pump();
+  }
+
+  /** A return has no sequence number. If it fits several sends, they go again one at a time. */
+  returned(message: AddressedMessage, replyCode: number, replyText: string): void {
+    if (message.exchange !== this.exchange) return;
+    const [send, twin] = this.written.toArray().filter((it) => it.mayHaveComeBackAs(message));
+    if (!twin) return send?.cameBack(replyCode, replyText);
+    this.risks.suspect(this.unconfirmed);
+    this.recall();
+  }
+
+  /** Fails the send that caused `refusal`, if that is known. The other written sends go again. */
+  channelClosed(refusal: Error | undefined): void {
+    const culprit = refusal && this.channel?.exclusive ? this.alone : undefined;
+    if (refusal && culprit) {
+      const error = culprit.send.refused(refusal);
+      this.risks.reset();
+      this.answered = true;
+      culprit.send.become('settled', error);
+      // The sends that waited behind it target the same missing exchange. For later ones it may exist.
+      const behind = error.code === 'EXCHANGE_NOT_FOUND' ? this.queued.toArray() : [];
+      for (const it of behind) if (it.number <= culprit.last) it.become('settled', it.refused(refusal));
+    } else if (refusal) this.risks.suspect(this.unconfirmed);
+    this.recall();
+  }
+
+  goesAlone(send: Send): boolean {
+    return this.alone?.send === send;
+  }
+
+  /** Ends a send that is still unanswered. It is not written after this. */
+  giveUp(send: Send, error: RabbitError): void {
+    send.become('settled', error);
+    if (this.goesAlone(send)) this.recall();
+    else this.pumpSoon();
+  }
+
+  takeNewest(): Send | undefined {
+    return this.queued.pop();
+  }
+
+  /** Whether there was progress since the last call: a confirm, or bytes leaving the socket. */
+  hasProgressed(): boolean {
+    const { answered, bytesSent } = this;
+    this.answered = false;
+    this.bytesSent = this.channel?.driver.bytesSent;
+    return answered || (bytesSent !== undefined && bytesSent !== this.bytesSent);
+  }
+
+  /** Restarts the deadline of every send but those that the broker has passed over. */
+  progressed(now: number): void {
+    this.progressAt = now;
+    for (const send of this.written.toArray()) if (send.number > this.answeredUpTo) send.progressed(now);
+  }
+
+  /** The unsettled sends that have seen no progress after `time`. */
+  stuckSince(time: number): Send[] {
+    const sends = this.written.toArray().concat(this.progressAt <= time ? this.queued.toArray() : []);
+    return sends.filter(({ state, since }) => state !== 'settled' && since <= time);
+  }
+
+  /** Drops the sends that have ended behind one that has not. */
+  compact(unsettled: number): void {
+    if (this.queued.length > 2 * unsettled) this.queued = new Denque(this.queued.toArray().filter(isQueued));
+    this.written = new Denque(this.written.toArray().filter(isUnanswered));
+  }
+
+  private stopWaitingFor(send: Send): void {
+    send.stopWaiting();
+    first(this.written, isUnanswered);
+    this.unconfirmed--;
+    this.unconfirmedBytes -= send.bytes;
+    this.alone = undefined;
+  }
+
+  /** Queues the written sends again, in order, and gives up their channel, whose late answers would mislead. */
+  private recall(): void {
+    this.channel?.retire();
+    for (const send of this.written.toArray().filter(isUnanswered).reverse()) {
+      this.stopWaitingFor(send);
+      send.become(send.terms.atMostOnce ? 'settled' : 'queued');
+      this.queued.unshift(send);
+    }
+    this.pumpSoon();
+  }
+
+  private leaveChannel(): void {
+    const { channel } = this;
+    this.channel = undefined;
+    channel?.leave(this);
+  }
+
+  private retryAfter(wait: number): void {
+    this.recall();
+    this.paused = true;
+    this.outlet.sendClock.after(wait, () => {
+      this.paused = false;
+      this.pump();
+    });
+  }
+
+  /** Sends that are given up together must not make room for each other, and a lost connection tells its channels first. */
+  private pumpSoon(): void {
+    queueMicrotask(() => this.pump());
+  }
+}
+
+/** Drops sends from the front until one passes `test`, and returns that one. */
+function first(sends: Denque<Send>, test: (send: Send) => boolean): Send | undefined {
+  for (let send; (send = sends.peekFront()); sends.shift()) if (test(send)) return send;
+  return undefined;
 }

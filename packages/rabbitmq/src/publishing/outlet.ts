@@ -1,23 +1,31 @@
+import type { Declarer } from '../admin/declarer.js';
 import type { Connection } from '../connection/connection.js';
-import type { DriverChannel } from '../connection/driver.js';
+import type { AddressedMessage } from '../message/message.js';
+import type { Instrumentation } from '../monitoring/instrumentation.js';
 import type { Changes } from '../support/changes.js';
+import type { SendClock } from '../support/time.js';
 
-/** The publishing connection, as a publisher sees it. */
-export interface Outlet {
-  /** Connected, not blocked, and the topology stands. */
-  readonly canPublish: boolean;
-  /** When `canPublish` came back after the latest lost connection, by `performance.now()`. */
-  readonly recoveredAt: number | undefined;
-  readonly changes: Changes;
-  readonly closing: AbortSignal;
-  whyUnavailable(): string | undefined;
-  readonly publishing: Connection;
-  finishBeforeClose(chore: Promise<unknown>): Promise<void>;
+export interface SendLimits {
+  timeout: number;
+  maxPending: number;
+  maxPendingBytes: number;
 }
 
-/** For sends that need their channel beyond the confirm, as requests do for their replies. */
-export interface ChannelUser {
-  prepare(channel: DriverChannel): Promise<void>;
-  /** Resolves when the confirmed sends no longer need `channel`. */
-  whenDoneWith(channel: DriverChannel): Promise<void>;
+/** The broker, as a publisher sees it. */
+export interface Outlet {
+  readonly options: { name?: string; declare: boolean; template: SendLimits };
+  readonly sendClock: SendClock;
+  readonly publishing: Connection;
+  readonly declarer: Declarer;
+  readonly instrumentation?: Instrumentation;
+  readonly changes: Changes;
+  readonly closing: AbortSignal;
+  /** Connected, not blocked, and the topology stands. */
+  readonly canPublish: boolean;
+  /** When `canPublish` came back after the latest lost connection. */
+  readonly recoveredAt: number | undefined;
+  /** Of all publishers on the connection. */
+  readonly unconfirmedBytes: number;
+  awaitsDeclaration(message: AddressedMessage): boolean;
+  whyUnavailable(): string | undefined;
 }

@@ -1,260 +1,195 @@
-import { ChannelPool } from '../connection/channel-pool.js';
-import type { DriverChannel } from '../connection/driver.js';
+import { viaHelper, type HelperQueue } from '../admin/helper-queue.js';
+import { inWireForm } from '../message/encodable.js';
 import type { AddressedMessage } from '../message/message.js';
-import { invalidMessage, messageOf, type RabbitError } from '../support/errors.js';
-import { deferred } from '../support/maybe-promise.js';
-import { backoff, systemClock } from '../support/time.js';
-import { Backlog, type BacklogLimits } from './backlog.js';
+import { DIRECT_REPLY_TO, isDirectReply } from '../message/reply-to.js';
+import { onAbort } from '../support/abort.js';
+import type { RabbitError } from '../support/errors.js';
+import { deferred, ignore, type MaybePromise } from '../support/maybe-promise.js';
+import { Backlog } from './backlog.js';
+import { Channels } from './channels.js';
 import { Lane } from './lane.js';
-import type { ChannelUser, Outlet } from './outlet.js';
-import { returnKeyOf, type Send } from './send.js';
-import { SharedChannel } from './shared-channel.js';
-import { FAILOVER_ADDRESSES, Trust } from './trust.js';
+import type { Outlet } from './outlet.js';
+import { Send, type Purpose, type SendCallback, type SendTerms } from './send.js';
 import { Watchdog } from './watchdog.js';
 
-const PROBE_CHANNELS = 8;
-// A request keeps its channel until the reply, and in a failover many go alone.
-const HELD_PROBE_CHANNELS = 2 * FAILOVER_ADDRESSES;
-const REMEMBERED_EXCHANGES = 10_000;
+/** After this long with no progress, the broker counts as away. */
+const STALL_TIME = 5000;
+const REMEMBERED_LANES = 10_000;
 
-/**
- * Gets sends confirmed, in order for each exchange, through any outage. The broker answers a bad send by closing
- * its channel, so a send that may be bad goes alone on a borrowed channel, and the rest share one.
- */
+/** The one way to the broker. It admits a message to the lane of its exchange, and keeps its deadline. */
 export class Publisher {
+  readonly backlog: Backlog;
+  readonly channels: Channels;
+  private readonly replyChannels: Channels;
   private readonly lanes = new Map<string, Lane>();
-  private readonly backlog: Backlog;
-  private readonly watchdog = new Watchdog();
-  private readonly probes: ChannelPool;
-  private readonly shared: SharedChannel;
-  private readonly trust: Trust;
-  private closed = false;
+  private readonly watchdog: Watchdog;
+  private sends = 0;
+  /** The time of the next tick. It is counted in ticks, so that a busy event loop does not look like a silent broker. */
+  private now = 0;
+  private progressAt = 0;
+  private cancelTick?: () => void;
 
-  constructor(
-    private readonly outlet: Outlet,
-    private readonly limits: BacklogLimits,
-    private readonly user?: ChannelUser,
-  ) {
-    this.backlog = new Backlog(limits, () => this.sweep());
-    this.probes = new ChannelPool(() => this.open(), user ? HELD_PROBE_CHANNELS : PROBE_CHANNELS);
-    this.shared = new SharedChannel({
-      closing: outlet.closing,
-      open: () => this.open(),
-      whenDoneWith: async (channel) => user?.whenDoneWith(channel),
-      ready: () => this.pumpAll(),
-      lost: (refusal) => this.recallAll(refusal),
+  constructor(private readonly outlet: Outlet) {
+    this.backlog = new Backlog(outlet.options.template);
+    this.channels = new Channels(outlet);
+    this.replyChannels = new Channels(outlet, true);
+    this.watchdog = new Watchdog(outlet);
+    outlet.changes.watch(() => this.lanes.forEach((lane) => lane.pump()));
+  }
+
+  get unconfirmedBytes(): number {
+    return Array.from(this.lanes.values()).reduce((sum, lane) => sum + lane.unconfirmedBytes, 0);
+  }
+
+  /** Throws if the message cannot be encoded. Otherwise `done` is called once, perhaps before this returns. */
+  publish(message: AddressedMessage, terms: SendTerms, done: SendCallback, delivery?: object): Send {
+    const { purpose, signal, timeout } = terms;
+    const { instrumentation, options } = this.outlet;
+    const { exchange, routingKey, body, properties } = message;
+    const traced = { exchange, routingKey, body, properties, purpose, delivery, connection: options.name };
+    const ended = instrumentation?.send(traced);
+    try {
+      message = inWireForm(message);
+    } catch (error) {
+      ended?.(error as Error);
+      throw error;
+    }
+
+    let stopLimits = ignore;
+    if (this.backlog.size === 0) this.progressAt = this.now;
+    const send = new Send(message, terms, ++this.sends, this.now, this.backlog, (error, settled) => {
+      stopLimits();
+      ended?.(error);
+      done(error, settled);
     });
-    this.trust = new Trust(outlet);
-    outlet.changes.watch(() => this.outletChanged());
+    const refusal = this.whyNotAdmitted(send);
+    if (refusal) send.become('settled', refusal);
+    else {
+      if (signal || timeout !== undefined) stopLimits = this.limit(send);
+      this.cancelTick ??= this.scheduleTick();
+      this.laneOf(send).add(send);
+    }
+    return send;
   }
 
-  enqueue(send: Send): void {
-    this.backlog.add(send);
-    if (this.closed)
-      return this.settle(send, send.givenUp('CLOSED', 'came after the application had closed'));
-    if (this.backlog.overLimit && (!this.outlet.canPublish || this.backlog.stalled)) return this.shed(send);
-    const lane = this.lanes.get(send.message.exchange) ?? this.addLane(send.message.exchange);
-    lane.waiting.push(send);
-    this.pump(lane);
+  /** Resolves once the broker has confirmed the message. */
+  async send(it: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): Promise<void> {
+    await this.dispatch(it, purpose, mandatory, delivery);
   }
 
-  /** Ends a send that is still unanswered. It is not written after this. */
-  giveUp(send: Send, error: RabbitError | undefined): void {
-    if (send.settled) return;
-    const lane = this.lanes.get(send.message.exchange);
-    lane?.land(send);
-    this.settle(send, error);
-    // It may stay in its lane behind older sends, but its body need not.
-    send.message = { ...send.message, body: Buffer.alloc(0) };
-    // Later, so that sends given up in one go do not make room for each other.
-    if (lane) queueMicrotask(() => this.pump(lane));
+  /** As `send`, but it throws what it knows at once, and returns nothing for a direct reply that is on its way. */
+  dispatch(it: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): MaybePromise<void> {
+    const { promise, resolve, reject } = deferred();
+    const terms = { purpose, mandatory, atMostOnce: isDirectReply(it) };
+    const send = this.publish(it, terms, (error) => (error ? reject(error) : resolve()), delivery);
+    if (!terms.atMostOnce || send.state !== 'written' || this.laneOf(send).goesAlone(send)) return promise;
+    send.become('settled');
+  }
+
+  viaHelper<T>(helper: HelperQueue, send: () => Promise<T>): Promise<T> {
+    return viaHelper(this.outlet, helper, send);
+  }
+
+  /** A reply can overtake its request's confirm, and the request must not be sent again after that. */
+  replied(send: Send): void {
+    if (send.state === 'written') this.laneOf(send).confirm(send);
+    else send.become('settled');
+  }
+
+  giveUp(send: Send, error: RabbitError): void {
+    if (send.state !== 'settled') this.laneOf(send).giveUp(send, error);
   }
 
   timeOut(send: Send, timeout: number): void {
-    const why = this.outlet.whyUnavailable();
-    const what = `was not confirmed within ${timeout} ms${why ? `: ${why.replace(/\.$/, '')}` : ''}`;
+    const what = `was not confirmed within ${timeout} ms: ${this.whySlow()}`;
     this.giveUp(send, send.givenUp('PUBLISH_TIMEOUT', what));
   }
 
+  /** Also waits for direct replies, which closing the connection would overtake. */
   whenIdle(): Promise<void> {
-    return this.backlog.whenEmpty();
+    return this.backlog.whenEmpty().then(() => this.replyChannels.flush());
   }
 
   close(): void {
-    this.closed = true;
-    for (const lane of this.lanes.values()) {
-      lane.recall();
-      for (let send; (send = lane.waiting.shift());) {
-        if (!send.settled)
-          this.settle(send, send.givenUp('CLOSED', 'was unconfirmed when the application closed'));
-      }
+    this.cancelTick?.();
+    for (const send of Array.from(this.lanes.values()).flatMap((lane) => lane.stuckSince(Infinity))) {
+      this.giveUp(send, send.givenUp('CLOSED', 'was unconfirmed when the application closed'));
     }
-    this.backlog.stopTicking();
   }
 
-  private addLane(exchange: string): Lane {
-    if (this.lanes.size >= REMEMBERED_EXCHANGES) {
-      for (const [name, lane] of this.lanes) if (lane.idle) this.lanes.delete(name);
-    }
-    const lane = new Lane();
-    this.lanes.set(exchange, lane);
+  private whyNotAdmitted(send: Send): RabbitError | undefined {
+    if (send.terms.signal?.aborted) return send.aborted();
+    if (this.outlet.closing.aborted) return send.givenUp('CLOSED', 'came after the application had closed');
+    const away = !this.outlet.canPublish || this.stalled;
+    return this.backlog.exceeds(away ? 'outage' : 'ceiling') ? this.noRoom(send) : undefined;
+  }
+
+  private get stalled(): boolean {
+    return this.now - this.progressAt > STALL_TIME;
+  }
+
+  private noRoom(send: Send): RabbitError {
+    return send.givenUp('BUFFER_FULL', `found no room among the waiting sends: ${this.whySlow()}`);
+  }
+
+  private whySlow(): string {
+    return this.outlet.whyUnavailable()?.replace(/\.$/, '') ?? 'the broker is not confirming fast enough';
+  }
+
+  /** Applies the caller's own timeout and signal, and returns the function that ends them. */
+  private limit(send: Send): () => void {
+    const { signal, timeout = Infinity } = send.terms;
+    const { sendClock } = this.outlet;
+    const cancel = timeout < Infinity ? sendClock.after(timeout, () => this.timeOut(send, timeout)) : ignore;
+    const unsubscribe = signal && onAbort(signal, () => this.giveUp(send, send.aborted()));
+    return () => {
+      cancel();
+      unsubscribe?.();
+    };
+  }
+
+  /** Direct replies have a lane of their own, since no queue can hold them up. */
+  private laneOf({ message: { exchange }, terms }: Send): Lane {
+    const name = terms.atMostOnce ? DIRECT_REPLY_TO : exchange;
+    const channels = terms.atMostOnce ? this.replyChannels : this.channels;
+    let lane = this.lanes.get(name);
+    if (!lane) this.lanes.set(name, (lane = new Lane(exchange, this.outlet, channels)));
     return lane;
   }
 
-  private outletChanged(): void {
-    if (this.outlet.canPublish) return this.pumpAll();
-    this.watchdog.excuse();
-    // The next connection may be to a broker that has lost its exchanges.
-    if (!this.outlet.publishing.up) for (const lane of this.lanes.values()) lane.proven = false;
-  }
-
-  private pumpAll(): void {
-    for (const lane of this.lanes.values()) this.pump(lane);
-  }
-
-  private pump(lane: Lane): void {
-    for (let send; this.outlet.canPublish && !lane.probing && (send = lane.peek());) {
-      const channel = this.shared.get();
-      if (this.trust.doubts(lane, send)) {
-        if (lane.flying.size === 0) void this.probe(lane);
-        return;
-      }
-      if (!channel || !lane.hasRoomFor(send)) return;
-      this.writeShared(channel, lane, send);
-    }
-  }
-
-  private writeShared(channel: DriverChannel, lane: Lane, send: Send): void {
-    this.write(channel, lane, send, (nack) => {
-      if (channel.closed) return;
-      this.shared.answered(nack);
-      this.confirm(lane, send, nack);
-      this.pump(lane);
+  /** One timer, however many sends there are. */
+  private scheduleTick(): () => void {
+    const interval = Math.min(250, Math.ceil(this.outlet.options.template.timeout / 10));
+    return this.outlet.sendClock.after(interval, () => {
+      const { now } = this;
+      this.now += interval;
+      this.tick(now);
+      const idle = Array.from(this.lanes.values()).every((lane) => lane.idle);
+      this.cancelTick = idle || this.outlet.closing.aborted ? undefined : this.scheduleTick();
     });
-    if (send.channel === channel) this.shared.written();
   }
 
-  private write(channel: DriverChannel, lane: Lane, send: Send, confirmed: (nack: unknown) => void): void {
-    lane.takeOff(send);
-    send.returned = undefined;
-    try {
-      channel.publish(send.message, send.mandatory, confirmed);
-      send.channel = channel;
-    } catch (error) {
-      // A closing channel throws too. The send is then recalled with the others in flight.
-      if (channel.closed || (error as Error).name === 'IllegalOperationError') return;
-      this.giveUp(send, invalidMessage(`The message cannot be encoded: ${messageOf(error)}`, error));
-    }
-  }
-
-  private confirm(lane: Lane, send: Send, nack: unknown): void {
-    lane.confirmedAt = performance.now();
-    this.backlog.progressed();
-    this.watchdog.answered(send);
-    if (send.settled) return;
-    lane.land(send);
-    this.settle(send, send.answered(nack));
-  }
-
-  private settle(send: Send, error: RabbitError | undefined): void {
-    this.backlog.remove(send);
-    send.settle(error);
-  }
-
-  private async open(): Promise<DriverChannel> {
-    const channel = await this.outlet.publishing.openChannel('confirm');
-    await this.user?.prepare(channel);
-    channel.onReturn((message: AddressedMessage, replyCode, replyText) => {
-      const send = this.lanes.get(message.exchange)?.flying.get(returnKeyOf(message));
-      if (send?.channel === channel) send.returned = { ...send.message, replyCode, replyText };
-    });
-    return channel;
-  }
-
-  private recallAll(refusal: Error | undefined): void {
-    for (const lane of this.lanes.values()) {
-      if (lane.probing) continue;
-      const recalled = lane.recall();
-      if (refusal) lane.suspects += recalled;
-    }
-    // Later: when the connection is lost, its channels hear of it first.
-    setImmediate(() => this.pumpAll());
-  }
-
-  private async probe(lane: Lane): Promise<void> {
-    lane.probing = true;
-    const ended = deferred<number | undefined>();
-    this.probes
-      .use(async (channel) => {
-        const send = this.outlet.canPublish ? lane.peek() : undefined;
-        ended.resolve(send && (await this.sendAlone(channel, lane, send)));
-        await this.user?.whenDoneWith(channel);
-      })
-      .catch(() => ended.resolve(backoff(1)));
-    const wait = await ended.promise;
-    if (wait) await systemClock.sleep(wait, this.outlet.closing);
-    lane.probing = false;
-    this.pump(lane);
-  }
-
-  /** Resolves when the send is answered, refused, given up or cut off, with any wait before the lane goes on. */
-  private async sendAlone(channel: DriverChannel, lane: Lane, send: Send): Promise<number | undefined> {
-    const behind = lane.waiting.length - 1;
-    const end = deferred<{ nack?: unknown; refusal?: Error; answered?: true }>();
-    const stopWatching = channel.onClose((refusal) => end.resolve({ refusal }));
-    send.whenSettled(() => end.resolve({}));
-    this.write(channel, lane, send, (nack) => channel.closed || end.resolve({ nack, answered: true }));
-    const { nack, refusal, answered } = await end.promise;
-    stopWatching();
-
-    const wait = nack ? this.trust.waitAfterNack() : undefined;
-    if (answered && !wait) {
-      this.trust.learn(lane, send);
-      this.confirm(lane, send, nack);
-    } else if (refusal) this.blame(lane, send, refusal, behind);
-    else lane.recall();
-    // A late answer would be taken for the next send's, and a channel that has nacked may go on nacking.
-    if (!answered || nack) void channel.close();
-    return wait;
-  }
-
-  /** Fails a send that the broker refused. If its exchange is missing, so is that of those that waited behind it. */
-  private blame(lane: Lane, send: Send, refusal: Error, behind: number): void {
-    const error = send.refused(refusal);
-    if (lane.suspects > 0) for (const other of this.lanes.values()) other.suspects = 0;
-    lane.confirmedAt = performance.now();
-    this.giveUp(send, error);
-    if (error.code !== 'EXCHANGE_NOT_FOUND') return;
-    lane.proven = false;
-    for (let next; behind-- > 0 && (next = lane.waiting.shift());) this.giveUp(next, error);
-  }
-
-  private sweep(): void {
-    const { timeout } = this.limits;
-    const silence = this.outlet.canPublish && this.watchdog.check(() => this.oldestInFlight());
-    if (silence) this.outlet.publishing.restart(`the broker did not confirm a send within ${silence} ms`);
-    for (const lane of this.lanes.values()) {
-      for (const send of Array.from(lane.overdue(performance.now() - timeout))) this.timeOut(send, timeout);
-      lane.peek();
-      while (this.backlog.stalled && this.backlog.overLimit && !lane.waiting.isEmpty()) {
-        const newest = lane.waiting.pop() as Send;
-        if (!newest.settled) this.shed(newest);
+  private tick(now: number): void {
+    const { backlog, channels, lanes } = this;
+    const { timeout } = this.outlet.options.template;
+    for (const lane of lanes.values()) if (lane.hasProgressed()) lane.progressed((this.progressAt = now));
+    let oldest: Send | undefined;
+    for (const [name, lane] of lanes) {
+      // A lane that waits for a channel waits its turn behind the other lanes.
+      if (this.progressAt === now && channels.keepsWaiting(lane)) lane.progressed(now);
+      for (const send of lane.stuckSince(now - timeout)) {
+        if (send.terms.timeout === undefined) this.timeOut(send, timeout);
       }
-      // Nothing else says that a failover's time is up.
-      this.pump(lane);
+      for (let send; this.stalled && backlog.exceeds('outage') && (send = lane.takeNewest());) {
+        send.become('settled', this.noRoom(send));
+      }
+      lane.compact(backlog.size);
+      lane.pump();
+      if (lane.idle && lanes.size > REMEMBERED_LANES) lanes.delete(name);
+      const written = lane.oldestWritten;
+      if (written && written.since < (oldest?.since ?? Infinity)) oldest = written;
     }
-  }
-
-  private oldestInFlight(): Send | undefined {
-    const heads = [...this.lanes.values()].flatMap(({ flying }) => flying.values().next().value ?? []);
-    return heads.sort((a, b) => a.since - b.since)[0];
-  }
-
-  private shed(send: Send): void {
-    const why = this.outlet.whyUnavailable()?.replace(/\.$/, '') ?? 'the broker is not confirming';
-    this.settle(
-      send,
-      send.givenUp('BUFFER_FULL', `found no room among the waiting sends (maxPending): ${why}`),
-    );
+    channels.closeIdle(true);
+    this.watchdog.check(oldest, now);
   }
 }

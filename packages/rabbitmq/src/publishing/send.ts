@@ -1,61 +1,96 @@
-import { ReplyCode, replyCodeOf, replyTextOf, type DriverChannel } from '../connection/driver.js';
-import { Header } from '../message/headers.js';
-import { describeAddress, type AddressedMessage } from '../message/message.js';
-import { newMessageId } from '../message/message-id.js';
-import { RabbitError, type RabbitErrorCode } from '../support/errors.js';
+import { ReplyCode, replyCodeOf, replyTextOf } from '../connection/driver.js';
+import { describeAddress, type AddressedMessage, type ReturnedMessage } from '../message/message.js';
+import type { InstrumentedSend } from '../monitoring/instrumentation.js';
+import { RabbitError, type RabbitErrorCode, type SendOutcome } from '../support/errors.js';
+import type { Backlog } from './backlog.js';
+import type { ConfirmChannel } from './channels.js';
 
-/** A message that the broker could not route. */
-export interface ReturnedMessage extends AddressedMessage {
-  replyCode: number;
-  replyText: string;
+export type Purpose = InstrumentedSend['purpose'];
+
+export interface SendTerms {
+  purpose: Purpose;
+  mandatory: boolean;
+  /** A deadline from the call on, in place of the one that progress puts off. `Infinity` for none. */
+  timeout?: number;
+  signal?: AbortSignal;
+  /** Never written a second time. */
+  atMostOnce?: boolean;
 }
 
 /** Told the fate of a send, once. */
 export type SendCallback = (error: RabbitError | undefined, send: Send) => void;
 
-/** What tells a return from the others in flight, since it carries no sequence number. */
-export function returnKeyOf({ properties }: AddressedMessage): string {
-  return properties.messageId ?? (properties.headers?.[Header.sendId] as string);
-}
+const RELEASED: AddressedMessage = { exchange: '', routingKey: '', body: Buffer.alloc(0), properties: {} };
 
-/** One message, from the call until the broker's answer. */
+/** One message, from the call until it has settled. Only its own methods change its fields. */
 export class Send {
-  readonly returnKey: string;
-  readonly bytes: number;
-  /** When its timeout started. */
-  since = performance.now();
-  /** The channel that it was last written to. Until then the broker cannot have it. */
-  channel?: DriverChannel = undefined;
+  /** A written send is queued again if its channel closes. */
+  state: 'queued' | 'written' | 'settled' = 'queued';
+  /** Where it was last written. Until then the broker cannot have it. */
+  channel?: ConfirmChannel = undefined;
   returned?: ReturnedMessage = undefined;
-  /** Whether the caller keeps a deadline of its own. */
-  ownDeadline = false;
-  settled = false;
+  /** Whether the broker owes an answer, as it does even for a send that was given up. */
+  unanswered = false;
+  readonly bytes: number;
 
+  /** `number` is its place in call order, and `since` the time from which its deadline runs. */
   constructor(
     public message: AddressedMessage,
-    readonly mandatory: boolean,
-    private done: SendCallback,
+    readonly terms: SendTerms,
+    readonly number: number,
+    public since: number,
+    private readonly backlog: Backlog,
+    private done: SendCallback | undefined,
   ) {
-    const { properties } = message;
-    if (properties.messageId === undefined) {
-      properties.headers = { ...properties.headers, [Header.sendId]: newMessageId() };
-    }
-    this.returnKey = returnKeyOf(message);
     this.bytes = message.body.length;
+    backlog.add(this.bytes);
   }
 
-  settle(error: RabbitError | undefined): void {
-    this.settled = true;
-    this.done(error, this);
+  /** Every change of state: `written` with its channel, and `settled`, the last, with any error. */
+  become(state: Send['state'], detail?: ConfirmChannel | RabbitError): void {
+    if (this.state === 'settled') return;
+    this.state = state;
+    if (state === 'written') {
+      this.channel = detail as ConfirmChannel;
+      this.unanswered = true;
+      this.returned = undefined;
+    } else if (state === 'settled') {
+      this.backlog.remove(this.bytes);
+      this.done?.(detail as RabbitError | undefined, this);
+      // It may stay in its lane behind older sends, but what it holds need not.
+      this.message = RELEASED;
+      this.done = this.returned = undefined;
+    }
   }
 
-  /** Adds a listener, which hears before those that came earlier. */
-  whenSettled(listener: (error: RabbitError | undefined) => void): void {
-    const { done } = this;
-    this.done = (error) => {
-      listener(error);
-      done(error, this);
-    };
+  /** Settles it with the broker's confirm or nack. */
+  confirm(nack: unknown): void {
+    if (nack) {
+      const why = 'was nacked: a queue is full or unavailable. Other queues may have kept their copy.';
+      this.become('settled', this.error('NACKED', why, nack));
+    } else if (this.returned) {
+      const why = 'reached no queue. Declare and bind one, or send with mandatory: false.';
+      this.become('settled', this.error('UNROUTABLE', why, this.returned.replyText));
+    } else this.become('settled');
+  }
+
+  progressed(time: number): void {
+    if (time > this.since) this.since = time;
+  }
+
+  stopWaiting(): void {
+    this.unanswered = false;
+  }
+
+  mayHaveComeBackAs({ routingKey, body, properties }: AddressedMessage): boolean {
+    const { message } = this;
+    if (this.state !== 'written' || !this.terms.mandatory || this.returned) return false;
+    const sameId = message.properties.messageId === properties.messageId;
+    return sameId && message.routingKey === routingKey && message.body.equals(body);
+  }
+
+  cameBack(replyCode: number, replyText: string): void {
+    this.returned = { ...this.message, replyCode, replyText };
   }
 
   /** The error for a send that ends without an answer. It says whether the broker may have the message. */
@@ -63,33 +98,27 @@ export class Send {
     const fate = this.channel
       ? 'It may have been stored; send it again with the same messageId.'
       : 'It was not sent, and never will be.';
-    const message = `The message to ${describeAddress(this.message)} ${why}. ${fate}`;
-    return new RabbitError(code, message, { cause, outcome: this.channel ? 'unknown' : 'not-sent' });
+    return this.error(code, `${why}. ${fate}`, cause, this.channel ? 'unknown' : 'not-sent');
   }
 
-  /** The error, if any, for the broker's confirm. */
-  answered(nack: unknown): RabbitError | undefined {
-    if (!nack && !this.returned) return undefined;
-    const address = describeAddress(this.message);
-    if (nack) {
-      const message = `The broker did not take the message to ${address}: a queue is full or unavailable. Other queues may have kept their copy.`;
-      return new RabbitError('NACKED', message, { cause: nack });
-    }
-    const message = `The message to ${address} reached no queue. Declare and bind one, or send with mandatory: false.`;
-    return new RabbitError('UNROUTABLE', message, { cause: this.returned?.replyText });
+  aborted(): RabbitError {
+    return this.givenUp('ABORTED', 'was given up by its signal', this.terms.signal?.reason);
   }
 
-  /** The error for a send that made the broker close its channel. */
+  /** The error for a send that the broker answers by closing its channel. */
   refused(cause: Error): RabbitError {
     const code = replyCodeOf(cause);
     if (code === ReplyCode.notFound) {
-      const message = `Exchange "${this.message.exchange}" does not exist. Declare it, or check its name.`;
-      return new RabbitError('EXCHANGE_NOT_FOUND', message, { cause });
+      const why = `was refused. Exchange "${this.message.exchange}" does not exist. Declare it, or check its name.`;
+      return this.error('EXCHANGE_NOT_FOUND', why, cause);
     }
-    return new RabbitError(
-      code === ReplyCode.accessRefused ? 'ACCESS_REFUSED' : 'INVALID_MESSAGE',
-      `The broker refused the message to ${describeAddress(this.message)}: ${replyTextOf(cause)}`,
-      { cause },
-    );
+    const why = `was refused by the broker: ${replyTextOf(cause)}`;
+    return this.error(code === ReplyCode.accessRefused ? 'ACCESS_REFUSED' : 'INVALID_MESSAGE', why, cause);
+  }
+
+  error(code: RabbitErrorCode, why: string, cause: unknown, outcome?: SendOutcome): RabbitError {
+    const { message } = this;
+    const details = { cause, messageId: message.properties.messageId, ...(outcome && { outcome }) };
+    return new RabbitError(code, `The message to ${describeAddress(message)} ${why}`, details);
   }
 }

@@ -1,42 +1,39 @@
+import type { Outlet } from './outlet.js';
 import type { Send } from './send.js';
 
 const SHORTEST_PATIENCE = 10_000;
 const LONGEST_PATIENCE = 80_000;
+/** The most that the buffers between our socket and the broker are taken to hold. */
+const BUFFERED_BYTES = 8 * 2 ** 20;
+const SLOWEST_BYTES_PER_MS = 100;
+
+/** How long a slow link may need for bytes that have left the socket, and whose progress we cannot see. */
+export function transitTime({ unconfirmedBytes }: Outlet): number {
+  return Math.min(unconfirmedBytes, BUFFERED_BYTES) / SLOWEST_BYTES_PER_MS;
+}
 
 /**
- * Notices a broker that has stopped confirming on a connection that looks healthy, as it may for good after a
- * quorum queue has lost its majority. It watches one written send at a time, past that send's own timeout.
+ * Replaces a connection that looks healthy but leaves a send unanswered, as it may for good after a quorum queue
+ * has lost its majority. It watches the oldest written send, past that send's own deadline.
  */
 export class Watchdog {
   private watched?: Send;
   private since = 0;
-  private overdueBefore = false;
   private patience = SHORTEST_PATIENCE;
 
-  answered(send: Send): void {
-    if (send !== this.watched) return;
-    this.watched = undefined;
-    this.patience = SHORTEST_PATIENCE;
-  }
+  constructor(private readonly outlet: Outlet) {}
 
-  /** While the broker is known to be away or blocking, its silence means nothing. */
-  excuse(): void {
-    this.watched = undefined;
-  }
-
-  /** Returns how long the broker has been silent, if that is too long. */
-  check(oldestInFlight: () => Send | undefined): number | undefined {
-    if (!this.watched || this.watched.channel?.closed) {
-      this.watched = oldestInFlight();
-      this.since = performance.now();
+  check(oldest: Send | undefined, now: number): void {
+    const { outlet, watched, patience } = this;
+    if (watched && !watched.unanswered && !watched.channel?.retired) this.patience = SHORTEST_PATIENCE;
+    // While the broker is known to be away or blocking, its silence means nothing.
+    this.watched = outlet.canPublish ? oldest : undefined;
+    if (!watched || watched !== this.watched) this.since = now;
+    else if (now - Math.max(this.since, watched.since) > patience + transitTime(outlet)) {
+      this.since = now;
+      // It may be only slow, and each resend adds to its load.
+      this.patience = Math.min(2 * patience, LONGEST_PATIENCE);
+      outlet.publishing.restart(`the broker did not confirm a send within ${patience} ms`);
     }
-    const { patience, overdueBefore } = this;
-    this.overdueBefore = performance.now() - this.since > patience;
-    // Twice in a row: after a busy event loop, timers run before the confirms that have arrived are read.
-    if (!this.overdueBefore || !overdueBefore) return undefined;
-    this.watched = undefined;
-    // It may be only slow, and each resend adds to its load.
-    this.patience = Math.min(2 * patience, LONGEST_PATIENCE);
-    return patience;
   }
 }

@@ -24,13 +24,15 @@ export class RabbitError extends Error {
   override readonly name: string = 'RabbitError';
   /** Set on a send that was given up before the broker answered. */
   declare readonly outcome?: SendOutcome;
+  /** The id of the message, on a send that failed after it was composed. Send it again with this id. */
+  declare readonly messageId?: string;
   /** Set by `convertAndSendAll`: the fate of each payload, in order. */
   declare readonly results?: readonly PromiseSettledResult<void>[];
 
   constructor(
     readonly code: RabbitErrorCode,
     message: string,
-    { cause, ...details }: Partial<Pick<RabbitError, 'cause' | 'outcome' | 'results'>> = {},
+    { cause, ...details }: Partial<Pick<RabbitError, 'cause' | 'outcome' | 'messageId' | 'results'>> = {},
   ) {
     super(message, { cause });
     Object.assign(this, details);

@@ -57,3 +57,18 @@ export class FlapGuard {
     return this.flaps > 3 ? backoff(2) : 0;
   }
 }
+
+/** The time that sends' deadlines run by. It is not the `Clock`, whose waits the test kit skips. */
+export interface SendClock {
+  now(): number;
+  /** Returns the function that cancels the timer. */
+  after(ms: number, fire: () => void): () => void;
+}
+
+export const realTime: SendClock = {
+  now: () => performance.now(),
+  after(ms, fire) {
+    const timer = setTimeout(fire, ms);
+    return () => clearTimeout(timer);
+  },
+};

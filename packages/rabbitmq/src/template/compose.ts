@@ -6,6 +6,7 @@ import {
   type AddressedMessage,
   type Message,
   type MessageHeaders,
+  type MessageProperties,
 } from '../message/message.js';
 import type { BrokerOptions } from '../options/module-options.js';
 import { invalidMessage } from '../support/errors.js';
@@ -13,21 +14,26 @@ import type { SendOptions } from './send-options.js';
 
 const NONE: never[] = [];
 
-/** The message as it is sent: options over the message's own properties over our defaults, post-processed. */
+/** The message as it is sent: options over a request's properties over the message's own over our defaults, post-processed. */
 export function compose(
   exchange: string,
   routingKey: string,
   message: Message,
   options: SendOptions,
   settings: BrokerOptions['template'],
+  request?: MessageProperties,
 ): AddressedMessage {
   if (!Buffer.isBuffer(message?.body)) {
     throw invalidMessage(
       'send() takes { body: Buffer, properties }. For any other payload, use convertAndSend().',
     );
   }
+  const own = message.properties ?? {};
   const { body, properties } = postProcess(
-    { body: message.body, properties: stamp(mergeProperties(message.properties ?? {}, options)) },
+    {
+      body: message.body,
+      properties: stamp(mergeProperties(request ? mergeProperties(own, request) : own, options)),
+    },
     options.postProcess === false ? NONE : settings.beforeSendPostProcessors,
   );
   if (body.length > settings.maxMessageBytes) {

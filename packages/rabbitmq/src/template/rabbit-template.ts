@@ -6,9 +6,9 @@ import { functionEndpoint, outcomeOf } from '../listener/invocation.js';
 import type { Message } from '../message/message.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import { compose, withoutHistory } from './compose.js';
+import { ListSend } from './list-send.js';
 import { Poller } from './poller.js';
 import { Requester } from './requester.js';
-import { sendAll } from './send-all.js';
 import {
   checkSendOptions,
   type RequestOptions,
@@ -73,20 +73,23 @@ export class RabbitTemplate {
     }
   }
 
-  /** Sends many payloads, in order. If any fails, it rejects after all have settled, with `results` for each. */
+  /** Sends many payloads, in order, reading them as room appears. If any fails, it rejects after all have settled, with `results` for each. */
   async convertAndSendAll(
     exchange: string,
     routingKey: string,
-    payloads: Iterable<unknown>,
+    payloads: Iterable<unknown> | AsyncIterable<unknown>,
     options: SendAllOptions = NO_OPTIONS,
   ): Promise<void> {
     checkSendOptions(options, 'sendAll');
-    await sendAll(payloads, withoutHistory(options), {
+    await new ListSend(withoutHistory(options), {
       convert: (payload) => this.convert(routingKey, payload, options),
       send: (message, each) => this.send(exchange, routingKey, message, each),
       refuse: (error) => this.sender.refuse(options, error),
       maxBytes: this.broker.options.template.maxMessageBytes,
-    });
+      // Half, so that the list's next message and the app's other sends still find room.
+      hasRoom: (bound) => !this.broker.publisher.backlog.exceeds(bound, 0.5),
+      closing: this.broker.closing,
+    }).run(payloads);
   }
 
   /** Sends a request, and resolves with what its handler returns. */

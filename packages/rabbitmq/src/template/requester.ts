@@ -1,57 +1,80 @@
+import { randomUUID } from 'node:crypto';
 import type { Broker } from '../broker/broker.js';
-import type { DriverChannel } from '../connection/driver.js';
 import { payloadOf, type MessageConverter, type Reply } from '../message/converter.js';
 import { inflated } from '../message/gzip.js';
 import { Header } from '../message/headers.js';
-import { describeAddress, mergeProperties, postProcess, type Message } from '../message/message.js';
-import { newMessageId } from '../message/message-id.js';
+import {
+  describeAddress,
+  postProcess,
+  type Address,
+  type AddressedMessage,
+  type Message,
+} from '../message/message.js';
 import { bindPayload } from '../message/payload-binding.js';
 import { DIRECT_REPLY_TO } from '../message/reply-to.js';
-import type { Outbox } from '../publishing/outbox.js';
+import type { ConfirmChannel, ReplyListener } from '../publishing/channels.js';
 import type { Send } from '../publishing/send.js';
 import { onAbort } from '../support/abort.js';
 import { ChurningMap } from '../support/churning-map.js';
-import { invalidMessage, isRabbitError, messageOf, RabbitError } from '../support/errors.js';
-import { deferred } from '../support/maybe-promise.js';
+import {
+  invalidMessage,
+  isRabbitError,
+  messageOf,
+  RabbitError,
+  type RabbitErrorCode,
+} from '../support/errors.js';
+import { ignore } from '../support/maybe-promise.js';
 import { compose } from './compose.js';
-import { ReplyChannels } from './reply-channels.js';
 import type { RequestOptions } from './send-options.js';
-import { aborted, type Sender } from './sender.js';
+import type { Sender } from './sender.js';
 
-interface Call {
-  id: string;
-  send: Send;
-  options: RequestOptions;
-  timer: NodeJS.Timeout;
-  resolve: (reply: unknown) => void;
-  reject: (error: unknown) => void;
-  ended: boolean;
+/** A request, from the call until its reply. */
+class Call implements Address {
+  resolve: (reply: unknown) => void = ignore;
+  reject: (error: unknown) => void = ignore;
+  readonly promise = new Promise((resolve, reject) => {
+    this.resolve = resolve;
+    this.reject = reject;
+  });
+  readonly exchange: string;
+  readonly routingKey: string;
+  readonly messageId: string | undefined;
+  send?: Send = undefined;
   /** The channel that it was confirmed on. */
-  repliesOn: DriverChannel | undefined;
-  stopWatching?: () => void;
+  repliesOn?: ConfirmChannel = undefined;
+  stopWatching?: () => void = undefined;
   /** The latest part of a reply that comes in several. */
-  value?: unknown;
+  value: unknown = undefined;
+
+  constructor(
+    readonly id: string,
+    { exchange, routingKey, properties }: AddressedMessage,
+    readonly options: RequestOptions,
+    readonly cancelTimer: () => void,
+  ) {
+    this.exchange = exchange;
+    this.routingKey = routingKey;
+    this.messageId = properties.messageId;
+  }
 }
 
 /** Requests and their replies, over direct reply-to. */
-export class Requester {
-  private readonly outbox: Outbox;
+export class Requester implements ReplyListener {
   private readonly calls = new ChurningMap<Call>();
-  private readonly channels = new ReplyChannels(
-    (reply) => this.receive(reply),
-    (channel) => this.channelClosed(channel),
-  );
 
   constructor(
     private readonly broker: Broker,
     private readonly sender: Sender,
-  ) {
-    this.outbox = broker.createOutbox(this.channels);
-  }
+  ) {}
 
   request(exchange: string, routingKey: string, payload: unknown, options: RequestOptions): Promise<unknown> {
-    const settings = this.broker.options.template;
-    const { timeout = settings.timeout, correlationId: id = newMessageId(), signal } = options;
+    const {
+      publisher,
+      sendClock,
+      options: { template: settings },
+    } = this.broker;
+    const { timeout = settings.timeout, mandatory = settings.mandatory, signal } = options;
+    const id = options.correlationId ?? randomUUID();
     if (this.calls.get(id))
       throw invalidMessage(`A request with the correlationId "${id}" is waiting already.`);
     const converted = this.converterOf(options).toMessage(payload, {
@@ -59,7 +82,7 @@ export class Requester {
       type: options.type,
       requestId: id,
     });
-    const properties = mergeProperties(converted.properties, {
+    const message = compose(exchange, routingKey, converted, options, settings, {
       // One id serves as both, unless the caller has its own.
       messageId: options.correlationId === undefined ? id : undefined,
       correlationId: id,
@@ -67,25 +90,33 @@ export class Requester {
       expiration: timeout,
       headers: { [Header.deadline]: Date.now() + timeout },
     });
-    const message = compose(exchange, routingKey, { body: converted.body, properties }, options, settings);
-    const send = this.outbox.prepare(message, 'request', options.mandatory ?? settings.mandatory, (error) => {
-      // First, since a request from the confirm callback may have the channel replaced.
-      if (!error && !call.ended) this.channels.hold((call.repliesOn = send.channel as DriverChannel));
-      this.sender.report(options, error, send.returned);
-      if (error) this.take(call)?.reject(error);
-    });
-    send.ownDeadline = true;
 
-    const { promise, resolve, reject } = deferred<unknown>();
-    const timer = setTimeout(() => this.timeOut(call, timeout), timeout);
-    const call: Call = { id, send, options, timer, resolve, reject, ended: false, repliesOn: undefined };
+    const cancelTimer = sendClock.after(timeout, () => this.timeOut(call, timeout));
+    const call: Call = new Call(id, message, options, cancelTimer);
     this.calls.set(id, call);
-    if (signal?.aborted) send.settle(aborted(send, signal));
-    else {
-      if (signal) call.stopWatching = onAbort(signal, () => this.giveUp(call, aborted(send, signal)));
-      this.outbox.publisher.enqueue(send);
+    publisher.channels.takeReplies(this);
+    try {
+      // The call's own timer covers the send and the reply.
+      const terms = { purpose: 'request', mandatory, timeout: Infinity, signal } as const;
+      call.send = publisher.publish(message, terms, (error, send) => this.sent(call, send, error));
+    } catch (error) {
+      this.end(call);
+      throw error;
     }
-    return promise;
+    return call.promise;
+  }
+
+  private sent(call: Call, { channel, returned }: Send, error: RabbitError | undefined): void {
+    if (error) this.end(call)?.reject(error);
+    else if (this.calls.get(call.id) === call) {
+      // Before the callbacks, since a send from one of them may have the channel replaced.
+      call.repliesOn = channel;
+      channel?.awaitReply();
+      const { signal } = call.options;
+      const abort = (): void => this.giveUp(call, 'ABORTED', 'was given up by its signal', signal?.reason);
+      call.stopWatching = signal && onAbort(signal, abort);
+    }
+    this.sender.report(call.options, error, returned);
   }
 
   private converterOf(options: RequestOptions): MessageConverter {
@@ -93,32 +124,31 @@ export class Requester {
   }
 
   /** Removes a call from those that wait. A late reply, or a second one, then finds nothing. */
-  private take(call: Call): Call | undefined {
-    if (call.ended) return undefined;
-    call.ended = true;
-    this.calls.delete(call.id, call);
-    clearTimeout(call.timer);
+  private end(call: Call): Call | undefined {
+    if (this.calls.get(call.id) !== call) return undefined;
+    this.calls.delete(call.id);
+    call.cancelTimer();
     call.stopWatching?.();
-    if (call.repliesOn) this.channels.release(call.repliesOn);
+    call.repliesOn?.replyEnded();
     return call;
   }
 
-  private giveUp(call: Call, error: RabbitError): void {
-    this.take(call)?.reject(error);
-    this.outbox.publisher.giveUp(call.send, error);
+  private giveUp(call: Call, code: RabbitErrorCode, why: string, cause?: unknown): void {
+    const message = `The request to ${describeAddress(call)} ${why}. It may still have been handled.`;
+    const error = new RabbitError(code, message, { cause, outcome: 'unknown', messageId: call.messageId });
+    this.end(call)?.reject(error);
+    this.broker.publisher.giveUp(call.send as Send, error);
   }
 
   private timeOut(call: Call, timeout: number): void {
-    const { send } = call;
-    if (!send.channel) return this.outbox.publisher.timeOut(send, timeout);
-    const message = `No reply from ${describeAddress(send.message)} came within ${timeout} ms. The request may still have been handled.`;
-    this.giveUp(call, new RabbitError('REPLY_TIMEOUT', message));
+    if (call.send?.channel) this.giveUp(call, 'REPLY_TIMEOUT', `got no reply within ${timeout} ms`);
+    else this.broker.publisher.timeOut(call.send as Send, timeout);
   }
 
-  private receive(message: Message): void {
+  receive(message: Message): void {
     const call = this.calls.get(message.properties.correlationId as string);
     if (!call) return;
-    const { send, options } = call;
+    const { options } = call;
     try {
       const reply = this.read(
         postProcess(message, this.broker.options.template.afterReceivePostProcessors),
@@ -127,7 +157,7 @@ export class Requester {
       if ('error' in reply) {
         throw new RabbitError(
           'REMOTE_ERROR',
-          `The handler behind ${describeAddress(send.message)} failed: ${reply.error}`,
+          `The handler behind ${describeAddress(call)} failed: ${reply.error}`,
           { cause: reply.cause },
         );
       }
@@ -139,9 +169,8 @@ export class Requester {
         isRabbitError(error) ? error : invalidMessage(`The reply cannot be read: ${messageOf(error)}`, error),
       );
     }
-    this.take(call);
-    // The reply can overtake the confirm. The request must not be sent again after that.
-    this.outbox.publisher.giveUp(send, undefined);
+    this.end(call);
+    this.broker.publisher.replied(call.send as Send);
   }
 
   private read(message: Message, options: RequestOptions): Reply & { more?: boolean } {
@@ -154,12 +183,10 @@ export class Requester {
   }
 
   /** Unconfirmed requests are sent again. The reply address of a confirmed one died with the channel. */
-  private channelClosed(channel: DriverChannel): void {
+  lost(channel: ConfirmChannel): void {
     const code = this.broker.closing.aborted ? 'CLOSED' : 'CONNECTION_FAILED';
     for (const call of this.calls.values()) {
-      if (call.repliesOn !== channel) continue;
-      const message = `The channel closed before the reply from ${describeAddress(call.send.message)} came. The request may have been handled.`;
-      this.giveUp(call, new RabbitError(code, message, { outcome: 'unknown' }));
+      if (call.repliesOn === channel) this.giveUp(call, code, 'lost its channel before the reply came');
     }
   }
 }

@@ -23,7 +23,7 @@ export interface SendOptions extends MessageProperties {
   postProcess?: boolean;
 }
 
-/** The options of `convertAndSendAll`. A given `messageId` gets `:<index>` added, unless all fits one pack. */
+/** The options of `convertAndSendAll`. A given `messageId` gets a hash of each message's body added. */
 export interface SendAllOptions extends SendOptions {
   /** How many payloads go into one AMQP message, in Spring's batch format. At most 10,000. */
   pack?: number;

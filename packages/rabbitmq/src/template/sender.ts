@@ -1,12 +1,10 @@
 import type { Broker } from '../broker/broker.js';
 import { bucketFor, enclose, MAX_DELAY } from '../delay/delayed-message.js';
 import type { DelayMover } from '../delay/mover.js';
-import { assertEncodable, assertInteger } from '../message/encodable.js';
-import type { AddressedMessage } from '../message/message.js';
+import { assertInteger, inWireForm } from '../message/encodable.js';
+import type { AddressedMessage, ReturnedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';
-import type { Outbox } from '../publishing/outbox.js';
-import type { ReturnedMessage, Send, SendCallback } from '../publishing/send.js';
-import { onAbort } from '../support/abort.js';
+import type { SendCallback } from '../publishing/send.js';
 import { invalidMessage, isRabbitError, messageOf, type RabbitError } from '../support/errors.js';
 import { deferred } from '../support/maybe-promise.js';
 import type { SendOptions } from './send-options.js';
@@ -25,14 +23,11 @@ export type ReturnsCallback = (returned: ReturnedMessage) => unknown;
 export class Sender {
   onConfirm?: ConfirmCallback<never>;
   onReturn?: ReturnsCallback;
-  private readonly outbox: Outbox;
 
   constructor(
     private readonly broker: Broker,
     private readonly mover: DelayMover,
-  ) {
-    this.outbox = broker.createOutbox();
-  }
+  ) {}
 
   /** Throws what can be known at once, without telling the callbacks. */
   transmit(message: AddressedMessage, options: SendOptions): Promise<void> {
@@ -75,28 +70,14 @@ export class Sender {
     options: SendOptions,
     done: SendCallback,
   ): void {
-    const { publisher } = this.outbox;
-    const send = this.outbox.prepare(message, 'send', mandatory, done);
     const { timeout, signal } = options;
-    if (timeout === undefined && !signal) return publisher.enqueue(send);
-
-    if (signal?.aborted) return send.settle(aborted(send, signal));
-    const timer =
-      timeout === undefined ? undefined : setTimeout(() => publisher.timeOut(send, timeout), timeout);
-    const stopWatching = signal && onAbort(signal, () => publisher.giveUp(send, aborted(send, signal)));
-    send.ownDeadline = timer !== undefined;
-    send.whenSettled(() => {
-      clearTimeout(timer);
-      stopWatching?.();
-    });
-    publisher.enqueue(send);
+    this.broker.publisher.publish(message, { purpose: 'send', mandatory, timeout, signal }, done);
   }
 
   private transmitLater(message: AddressedMessage, mandatory: boolean, options: SendOptions): Promise<void> {
     const delay = Math.ceil(options.delay as number);
     assertInteger('delay', delay, MAX_DELAY);
-    assertEncodable(message);
-    const { exchange, routingKey, properties, body } = message;
+    const { exchange, routingKey, properties, body } = inWireForm(message);
     if (!this.broker.options.declare)
       throw invalidMessage('A delay needs queues of its own, but declare is false.');
     if (properties.userId !== undefined)
@@ -119,7 +100,7 @@ export class Sender {
         ),
       );
     this.mover.ensureRunning();
-    return this.outbox.viaHelper(bucket, send).then(
+    return this.broker.publisher.viaHelper(bucket, send).then(
       () => this.report(options, undefined),
       (error: RabbitError) => {
         this.report(options, error);
@@ -127,8 +108,4 @@ export class Sender {
       },
     );
   }
-}
-
-export function aborted(send: Send, signal: AbortSignal | undefined): RabbitError {
-  return send.givenUp('ABORTED', 'was given up by its signal', signal?.reason);
 }
