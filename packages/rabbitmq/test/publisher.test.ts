@@ -120,7 +120,7 @@ describe('requests and replies', () => {
   it('writes a direct reply once, however late its confirm is, and even if its connection is lost', async () => {
     const { broker, driver, clock } = await scripted();
     const reply = (text: string) =>
-      broker.listenerOutbox.send(
+      broker.listenerPublisher.send(
         { exchange: '', routingKey: `${DIRECT_REPLY_TO}.caller`, body: Buffer.from(text), properties: {} },
         'reply',
         false,

@@ -41,7 +41,7 @@ export class Broker implements Outlet {
   /** For the template's sends and requests. */
   readonly publisher: Publisher;
   /** For retries, parking and replies, which users' own sends must not disturb. */
-  readonly listenerOutbox: Publisher;
+  readonly listenerPublisher: Publisher;
   instrumentation?: Instrumentation;
   canPublish = false;
   recoveredAt: number | undefined;
@@ -89,8 +89,8 @@ export class Broker implements Outlet {
     this.keeper = new TopologyKeeper(this.consuming, this.declarer, declarables, this.changes, this.log);
     this.changes.watch(() => this.reviewPublishing());
     this.publisher = new Publisher(this);
-    this.listenerOutbox = new Publisher(this);
-    this.publishers = [this.publisher, this.listenerOutbox];
+    this.listenerPublisher = new Publisher(this);
+    this.publishers = [this.publisher, this.listenerPublisher];
   }
 
   get canConsume(): boolean {

@@ -1,7 +1,7 @@
 import { Header } from '../message/headers.js';
 import type { Address, AddressedMessage, Message, MessageProperties } from '../message/message.js';
 import { asTheyCame } from '../message/wire.js';
-import type { HelperQueue } from '../publishing/outbox.js';
+import type { HelperQueue } from '../admin/helper-queue.js';
 import { invalidMessage } from '../support/errors.js';
 import { Queue } from '../topology/queue.js';
 

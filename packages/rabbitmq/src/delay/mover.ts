@@ -4,7 +4,7 @@ import type { Delivery } from '../delivery/delivery.js';
 import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../delivery/step.js';
 import type { Containers } from '../listener/containers.js';
 import { layerListener } from '../listener/layers.js';
-import { leadsNowhere } from '../publishing/outbox.js';
+import { leadsNowhere } from '../admin/helper-queue.js';
 import { RetryInterceptorBuilder } from '../retry/builder.js';
 import { isRabbitError, messageOf } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
@@ -68,14 +68,14 @@ export class DelayMover {
   }
 
   private async move({ message, source }: Delivery): Promise<Outcome> {
-    const { clock, listenerOutbox } = this.broker;
+    const { clock, listenerPublisher } = this.broker;
     const envelope = envelopeOf(message);
     // A loop, because a timer may fire a millisecond early.
     for (let remaining; (remaining = envelope.due - clock.now()) > 0;) {
       if (remaining >= SHORTEST_BUCKET) {
         const bucket = bucketFor(remaining);
-        await listenerOutbox.viaHelper(bucket, () =>
-          listenerOutbox.send(enclose(message.body, envelope, bucket), 'delay'),
+        await listenerPublisher.viaHelper(bucket, () =>
+          listenerPublisher.send(enclose(message.body, envelope, bucket), 'delay'),
         );
         return DONE;
       }
@@ -83,7 +83,11 @@ export class DelayMover {
       if (!source.accepting) return RETURNED;
     }
     const { exchange, routingKey, properties, mandatory } = envelope;
-    await listenerOutbox.send({ exchange, routingKey, body: message.body, properties }, 'delay', mandatory);
+    await listenerPublisher.send(
+      { exchange, routingKey, body: message.body, properties },
+      'delay',
+      mandatory,
+    );
     return DONE;
   }
 }

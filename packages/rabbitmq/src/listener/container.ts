@@ -187,7 +187,7 @@ export class ListenerContainer implements PipelineParts {
       void (consumer.accepting && consumer.abandon('its due retries could not be read'));
     await returnDueRetries(
       channel,
-      this.broker.listenerOutbox,
+      this.broker.listenerPublisher,
       this.plan.queue,
       this.broker.clock,
       this.state,

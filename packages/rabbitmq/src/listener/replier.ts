@@ -15,13 +15,14 @@ import {
 } from '../message/message.js';
 import { isDirectReply, replyAddresses } from '../message/reply-to.js';
 import { bytesOf } from '../message/wire.js';
-import { leadsNowhere, type Outbox } from '../publishing/outbox.js';
+import { leadsNowhere } from '../admin/helper-queue.js';
+import type { Publisher } from '../publishing/publisher.js';
 import { isRabbitError } from '../support/errors.js';
 import type { MaybePromise } from '../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
 interface ReplyingBroker {
-  readonly listenerOutbox: Outbox;
+  readonly listenerPublisher: Publisher;
   readonly options: { template: { beforeSendPostProcessors: readonly MessagePostProcessor[] } };
 }
 
@@ -57,7 +58,7 @@ export class Replier {
     if (!first) return;
     const message = this.compose(delivery, reply, isDirectReply(first));
     if (addresses.length > 1) return this.sendToEither(addresses, message, delivery);
-    return this.broker.listenerOutbox.dispatch(
+    return this.broker.listenerPublisher.dispatch(
       addressed(first, message),
       'reply',
       !isDirectReply(first),
@@ -73,7 +74,7 @@ export class Replier {
       Address,
     ];
     const send = (address: Address): Promise<void> =>
-      this.broker.listenerOutbox.send(addressed(address, message), 'reply', true, delivery);
+      this.broker.listenerPublisher.send(addressed(address, message), 'reply', true, delivery);
     try {
       await send(likely);
     } catch (error) {

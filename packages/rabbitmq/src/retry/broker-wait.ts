@@ -1,7 +1,8 @@
 import type { Delivery } from '../delivery/delivery.js';
 import type { Reporter } from '../delivery/reporter.js';
 import { addressed } from '../message/message.js';
-import type { HelperQueue, Outbox } from '../publishing/outbox.js';
+import type { HelperQueue } from '../admin/helper-queue.js';
+import type { Publisher } from '../publishing/publisher.js';
 import { messageOf } from '../support/errors.js';
 import { failedCopy, isIncomplete, type Processors } from './failed-copy.js';
 import { retryQueue } from './helper-queues.js';
@@ -11,7 +12,7 @@ export type WaitInBroker = (delivery: Delivery, failures: number, wait: number) 
 
 interface WaitingBroker {
   readonly canPublish: boolean;
-  readonly listenerOutbox: Outbox;
+  readonly listenerPublisher: Publisher;
 }
 
 /** Sends a copy to a retry queue that leads to `returnTo`. Where that cannot be done, the delivery waits in the process instead. */
@@ -27,14 +28,14 @@ export function brokerWait(
     if (!broker.canPublish) return false;
     const helper = helpers.get(wait) ?? retryQueue(returnTo, wait);
     helpers.set(wait, helper);
-    const { listenerOutbox } = broker;
+    const { listenerPublisher } = broker;
     try {
       const copy = failedCopy(delivery, failures, processors);
       if (isIncomplete(copy)) return false;
       delivery.source.expectSoon?.(delivery);
       const address = { exchange: helper.queue.name, routingKey: delivery.history.routingKey };
-      await listenerOutbox.viaHelper(helper, () =>
-        listenerOutbox.send(addressed(address, copy), 'retry', true, delivery),
+      await listenerPublisher.viaHelper(helper, () =>
+        listenerPublisher.send(addressed(address, copy), 'retry', true, delivery),
       );
       return true;
     } catch (error) {

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Declarer } from '../admin/declarer.js';
 import type { DriverChannel } from '../connection/driver.js';
 import type { ReceivedMessage } from '../message/message.js';
-import type { Outbox } from '../publishing/outbox.js';
+import type { Publisher } from '../publishing/publisher.js';
 import type { Changes } from '../support/changes.js';
 import { messageOf } from '../support/errors.js';
 import { endsWithin, systemClock } from '../support/time.js';
@@ -13,7 +13,7 @@ export interface MarksBroker {
   readonly changes: Changes;
   readonly closing: AbortSignal;
   readonly declarer: Declarer;
-  readonly listenerOutbox: Outbox;
+  readonly listenerPublisher: Publisher;
   finishBeforeClose(chore: Promise<unknown>): Promise<void>;
 }
 
@@ -117,7 +117,7 @@ export class CrashMarks {
 
   private async store(marks: Marks): Promise<void> {
     const body = Buffer.from(JSON.stringify(Object.fromEntries(marks)));
-    await this.broker.listenerOutbox.send(
+    await this.broker.listenerPublisher.send(
       { exchange: '', routingKey: this.queue.name, body, properties: { deliveryMode: 2 } },
       'mark',
     );

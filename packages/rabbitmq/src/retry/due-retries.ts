@@ -2,7 +2,7 @@ import type { DriverChannel } from '../connection/driver.js';
 import type { ListenerState } from '../delivery/listener-state.js';
 import { copyForResend } from '../message/history.js';
 import { addressed, type ReceivedMessage } from '../message/message.js';
-import type { Outbox } from '../publishing/outbox.js';
+import type { Publisher } from '../publishing/publisher.js';
 import { isRabbitError, messageOf } from '../support/errors.js';
 import { backoff, type Clock } from '../support/time.js';
 import { dueQueue, returnRoute } from './helper-queues.js';
@@ -17,7 +17,7 @@ const MOST_DOUBLINGS = 4;
  */
 export async function returnDueRetries(
   channel: DriverChannel,
-  outbox: Outbox,
+  publisher: Publisher,
   queue: string,
   clock: Clock,
   state: ListenerState,
@@ -27,7 +27,7 @@ export async function returnDueRetries(
   const move = async (message: ReceivedMessage): Promise<void> => {
     for (let refusals = 1; !channel.closed; refusals++) {
       try {
-        await outbox.send(
+        await publisher.send(
           addressed({ exchange, routingKey: message.routingKey }, copyForResend(message, {})),
           'retry',
         );

@@ -1,4 +1,4 @@
-import type { HelperQueue } from '../publishing/outbox.js';
+import type { HelperQueue } from '../admin/helper-queue.js';
 import { Binding } from '../topology/binding.js';
 import { FanoutExchange } from '../topology/exchange.js';
 import { Queue } from '../topology/queue.js';

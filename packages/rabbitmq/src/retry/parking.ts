@@ -3,7 +3,8 @@ import type { Delivery } from '../delivery/delivery.js';
 import type { Failure } from '../delivery/reporter.js';
 import { Header } from '../message/headers.js';
 import { addressed, describeAddress, type Address, type Message } from '../message/message.js';
-import { leadsNowhere, type HelperQueue, type Outbox } from '../publishing/outbox.js';
+import { leadsNowhere, type HelperQueue } from '../admin/helper-queue.js';
+import type { Publisher } from '../publishing/publisher.js';
 import { isRabbitError } from '../support/errors.js';
 import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
 import { errorText, traceOf } from '../support/trace.js';
@@ -16,7 +17,7 @@ const TRACE_BYTES = 4096;
 
 interface ParkingBroker {
   readonly topology: Topology;
-  readonly listenerOutbox: Outbox;
+  readonly listenerPublisher: Publisher;
 }
 
 /** Where the failed messages of one queue go. */
@@ -44,7 +45,7 @@ export class Parking {
 
   /** Resolves, with where the copy went, once it is confirmed and routed. */
   async park({ delivery, attempt, error }: Failure, exchange?: string, routingKey?: string): Promise<string> {
-    const { topology, listenerOutbox } = this.broker;
+    const { topology, listenerPublisher } = this.broker;
     const trace = traceOf(error);
     const copyWith = (stacktrace?: string): Message =>
       failedCopy(delivery, attempt, this.processors, {
@@ -57,7 +58,7 @@ export class Parking {
     // The message's own headers come before the stack.
     if (isIncomplete(copy)) copy = copyWith();
     const send = async (address: Address): Promise<string> => {
-      await listenerOutbox.send(addressed(address, copy), 'park', true, delivery);
+      await listenerPublisher.send(addressed(address, copy), 'park', true, delivery);
       return describeAddress(address);
     };
 
@@ -72,7 +73,7 @@ export class Parking {
         if (!leadsNowhere(refusal) && !isRabbitError(refusal, 'ACCESS_REFUSED', 'NACKED')) throw refusal;
       }
     }
-    return listenerOutbox.viaHelper(this.fallback, () =>
+    return listenerPublisher.viaHelper(this.fallback, () =>
       send({ exchange: '', routingKey: this.fallback.queue.name }),
     );
   }

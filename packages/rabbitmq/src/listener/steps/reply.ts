@@ -5,7 +5,7 @@ import type { Reporter } from '../../delivery/reporter.js';
 import { DONE, failed, failedForGood, type Outcome, type Step } from '../../delivery/step.js';
 import { Header } from '../../message/headers.js';
 import type { Message } from '../../message/message.js';
-import { leadsNowhere } from '../../publishing/outbox.js';
+import { leadsNowhere } from '../../admin/helper-queue.js';
 import type { Recover } from '../../retry/recovery.js';
 import { isRabbitError, messageOf } from '../../support/errors.js';
 import { andThen, type MaybePromise } from '../../support/maybe-promise.js';

@@ -1,2 +1,0 @@
-export { leadsNowhere, type HelperQueue } from '../admin/helper-queue.js';
-export type { Publisher as Outbox } from './publisher.js';
