@@ -7,6 +7,8 @@ import { recordingParked } from '../parked.js';
 import { HEARTBEAT_SECONDS } from '../services/settings.js';
 import { poisonParcels } from '../traffic.js';
 
+const SLOW_BYTES_PER_SECOND = 50_000;
+
 /** What faults can strike. */
 export interface Targets {
   nodes: BrokerNode[];
@@ -97,6 +99,16 @@ export const FAULT_KINDS = {
   'short stall': stall(HEARTBEAT_SECONDS / 2),
   // Silence is noticed after two to three intervals.
   'stall past the heartbeat': stall(3 * HEARTBEAT_SECONDS + 0.5),
+  // Longer than a silent broker is given before sends are refused.
+  'slow link': {
+    seconds: 8,
+    async inflict(targets, pick) {
+      const links = someLinks(targets, pick);
+      for (const link of links) link.throttle(SLOW_BYTES_PER_SECOND);
+      await sleep(7000);
+      for (const link of links) link.throttle(Infinity);
+    },
+  },
   'memory alarm': {
     seconds: 3.5,
     async inflict({ nodes }, pick) {

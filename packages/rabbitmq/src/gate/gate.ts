@@ -84,10 +84,6 @@ export class Gate implements SlotOwner {
     return this.alarm.isSet;
   }
 
-  get hasReady(): boolean {
-    return !this.ready.isEmpty();
-  }
-
   /** Takes a new consumer's deliveries from now on. */
   serve(source: DeliverySource): void {
     this.sources++;

@@ -45,7 +45,9 @@ export function composePipeline(parts: PipelineParts): Receive {
   const { idempotencyStore } = broker.options;
   const { afterReceivePostProcessors: afterReceive } = processors;
   const replier = new Replier(broker, endpoint);
-  const guard = plan.crashGuard ? new CrashGuard(new CrashMarks(broker, crashQueue(queue))) : undefined;
+  const guard = plan.crashGuard
+    ? new CrashGuard(new CrashMarks(broker, crashQueue(queue), reporter), state)
+    : undefined;
   const waitInBroker =
     plan.retry.mode === 'stateful'
       ? brokerWait(broker, plan.dueQueue?.name ?? queue, processors, reporter)

@@ -31,7 +31,7 @@ export async function supervise(
     if (!consumer.accepting) break;
     starvedChecks = silent() && isStarved(consumer, queue) ? starvedChecks + 1 : 0;
 
-    const full = gate.isFull || (consumer.unsettled >= plan.prefetch && !gate.hasReady);
+    const full = gate.isFull || (!gate.isPaced && (gate.hasUnopened || consumer.unsettled >= plan.prefetch));
     stillFor = full && gate.released === released && consumer.settled === settled ? stillFor + INTERVAL : 0;
     if (stillFor < patience) state.clear(standstill);
     else

@@ -10,7 +10,8 @@ export interface ListenerStatus {
   connection?: string;
   /**
    * `standing-by`: another consumer has the queue. `paused`: the circuit breaker is open. `blocked`: a failing message
-   * holds up its order, or no handler ends. `impaired`: the broker or the idempotency store holds deliveries up.
+   * holds up its order, no handler ends, or suspects of a crash take turns.
+   * `impaired`: the broker or the idempotency store holds deliveries up.
    */
   state:
     'stopped' | 'starting' | 'consuming' | 'standing-by' | 'paused' | 'blocked' | 'impaired' | 'recovering';

@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { Delivery, Suspicion } from '../delivery/delivery.js';
+import type { ListenerState } from '../delivery/listener-state.js';
 import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../delivery/step.js';
 import { Header } from '../message/headers.js';
 import type { Message } from '../message/message.js';
 import { onAbort } from '../support/abort.js';
+import { whenLoopIsFree } from '../support/event-loop.js';
 import { andThen, deferred, type MaybePromise } from '../support/maybe-promise.js';
 import { systemClock } from '../support/time.js';
 import type { CrashMarks } from './crash-marks.js';
@@ -41,9 +43,14 @@ let parkingOver: Promise<void> | undefined;
  */
 export class CrashGuard {
   private readonly watches = new Map<string, Watch>();
-  private readonly turns = new CrashTurns();
+  private readonly turns: CrashTurns;
 
-  constructor(private readonly marks: CrashMarks) {}
+  constructor(
+    private readonly marks: CrashMarks,
+    state: ListenerState,
+  ) {
+    this.turns = new CrashTurns(state);
+  }
 
   /** Picks out the suspects before anything is decoded. `rehearse` opens a costly one and throws the result away. */
   screen(keepsOrder: boolean, isCostly: (delivery: Delivery) => boolean, rehearse: Rehearse): Step<Receive> {
@@ -114,7 +121,12 @@ export class CrashGuard {
     // One that has crashed in a call has been opened before.
     const opened =
       rehearse && crashes === 0
-        ? await this.marked(`${fingerprint}:open`, delivery, survive, CRASHES_TO_PARK_UNOPENED)
+        ? await this.marked(
+            `${fingerprint}:open`,
+            delivery,
+            () => whenLoopIsFree(survive),
+            CRASHES_TO_PARK_UNOPENED,
+          )
         : undefined;
     return delivery.with({
       suspicion: { fingerprint, crashes },
@@ -157,7 +169,7 @@ export class CrashGuard {
         ended.resolve();
         return RETURNED;
       }
-    }
+    } else this.turns.letGoFirst(ended.promise);
     const watch = this.watches.get(key) ?? { calls: 0, crashes, marked: this.marks.write(key, crashes + 1) };
     this.watches.set(key, watch);
     watch.calls++;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Declarer } from '../admin/declarer.js';
 import type { DriverChannel } from '../connection/driver.js';
+import type { Reporter } from '../delivery/reporter.js';
 import type { ReceivedMessage } from '../message/message.js';
 import type { Publisher } from '../publishing/publisher.js';
 import type { Changes } from '../support/changes.js';
@@ -40,6 +41,7 @@ export class CrashMarks {
   constructor(
     private readonly broker: MarksBroker,
     private readonly queue: Queue,
+    private readonly reporter: Reporter,
   ) {}
 
   /** As of the last `synchronize`. */
@@ -77,7 +79,11 @@ export class CrashMarks {
       const exchange = (): Promise<boolean> =>
         broker.declarer
           .call(`Queue "${this.queue.name}"`, (channel) => this.exchange(channel))
-          .catch((error: Error) => !messageOf(error.cause ?? error).includes('exclusive use'));
+          .catch((error: Error) => {
+            if (messageOf(error.cause ?? error).includes('exclusive use')) return false;
+            this.reporter.say('warn', `cannot keep the marks of its crash guard. ${messageOf(error)}`);
+            return true;
+          });
       while (!(await exchange()) && performance.now() < deadline)
         await systemClock.sleep(LONGEST_PAUSE * Math.random());
     });

@@ -1,3 +1,4 @@
+import type { ListenerState } from '../delivery/listener-state.js';
 import { onAbort } from '../support/abort.js';
 import { deferred } from '../support/maybe-promise.js';
 import { endsWithin, systemClock } from '../support/time.js';
@@ -26,6 +27,14 @@ export class CrashTurns {
   /** One call of each listener is in line at a time, so that no listener waits for all of another's. */
   private inLine: Promise<unknown> = Promise.resolve();
 
+  constructor(private readonly state: ListenerState) {}
+
+  /** Gives a call that is not singled out its head start too, since its crash would be blamed on one that is. */
+  letGoFirst(ended: Promise<void>): void {
+    const headStart = endsWithin(HEAD_START, ended);
+    nextTurn = nextTurn.then(() => headStart);
+  }
+
   /** Resolves when the call may start, or its listener is closing. */
   async wait(turn: Turn): Promise<void> {
     const { quietTime, headStart } = turn.isLastChance
@@ -41,7 +50,12 @@ export class CrashTurns {
       nextTurn = begun.then(() => endsWithin(headStart, turn.ended));
       return begun;
     });
+    this.state.raise(turn, {
+      state: 'blocked',
+      reason: 'the process has crashed repeatedly, so the messages under suspicion are tried one at a time.',
+    });
     await Promise.race([this.inLine, closed.promise]);
+    this.state.clear(turn);
     stopWatching();
   }
 }
