@@ -209,7 +209,9 @@ it('opens no more deliveries while retries in the process hold 64 MiB', async ()
     circuitBreaker: false,
     concurrency: 2,
     prefetch: 30,
-    afterReceivePostProcessors: [{ postProcessMessage: () => ({ body: inflated, properties: {} }) }],
+    afterReceivePostProcessors: [
+      { postProcessMessage: () => ({ body: inflated, properties: { contentType: 'text/plain' } }) },
+    ],
   });
   await send(numbers(30));
   await listen(fail);

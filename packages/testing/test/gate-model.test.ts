@@ -172,9 +172,12 @@ it.each(numbers(Number(process.env.MODEL_SEEDS ?? 60)))('keeps its promises with
   if (!options.retry) expect(kit.parked()).toEqual([]);
   expect(state()).toMatch(/consuming|standing-by/);
   const gate = serve.mock.contexts[0] as any;
-  expect([gate.slots.size, gate.ready.length, gate.unopened.length, gate.limiter?.reserved ?? 0]).toEqual([
-    0, 0, 0, 0,
-  ]);
+  expect([
+    gate.slots.filter(Boolean).length,
+    gate.ready.length,
+    gate.unopened.length,
+    gate.limiter?.reserved ?? 0,
+  ]).toEqual([0, 0, 0, 0]);
   expect([gate.lanes.last.size, gate.held.bytes]).toEqual([0, 0]);
   await registry.stop('work');
   expect(serve.mock.calls.filter(([consumer]) => (consumer as any).unsettled > 0)).toEqual([]);

@@ -88,9 +88,10 @@ export class AmqplibSocket {
     connection.recvFrame = (): ReturnType<typeof receive> => {
       const { bytes } = connection.unparsed;
       const frame = receive();
+      if (!frame || bytes[0] !== HEADER_FRAME) return frame;
       // With only a part of a frame at hand, amqplib has read on and called this again.
       const whole = bytes.length > PROPERTIES_START && bytes.length > PAYLOAD_START + bytes.readUInt32BE(3);
-      if (!frame || !whole || bytes[0] !== HEADER_FRAME) return frame;
+      if (!whole) return frame;
       const decoded = frame.fields;
       const misread = mayBeMisread(decoded);
       if (!misread && Object.keys(decoded.headers ?? {}).length === 0) return frame;

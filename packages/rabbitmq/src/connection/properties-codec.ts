@@ -77,8 +77,15 @@ type Test = (value: unknown) => boolean;
 // Spelt out, because a loop over the names would make every access a slow one, for each message.
 function holds(it: MessageProperties, test: Test): boolean {
   return (
-    [it.contentType, it.contentEncoding, it.correlationId, it.replyTo, it.messageId].some(test) ||
-    [it.type, it.userId, it.appId, it.clusterId].some(test) ||
+    test(it.contentType) ||
+    test(it.contentEncoding) ||
+    test(it.correlationId) ||
+    test(it.replyTo) ||
+    test(it.messageId) ||
+    test(it.type) ||
+    test(it.userId) ||
+    test(it.appId) ||
+    test(it.clusterId) ||
     inField(it.headers, test, 0)
   );
 }

@@ -53,7 +53,9 @@ export class Gate implements SlotOwner {
   /** Deliveries that are not inflated, unpacked or decoded yet. */
   private readonly unopened = new Denque<{ delivery: Delivery; start(mayStart: boolean): void }>();
   private readonly ready = new Denque<Waiting>();
-  private readonly slots = new Set<Slot>();
+  /** Not a Set, whose outgrown tables would keep each delivery alive until a full garbage collection. */
+  private readonly slots: (Slot | undefined)[] = [];
+  private readonly freePlaces: number[] = [];
   /** The consumers that are not written off yet. */
   private sources = 0;
   private trial?: Slot;
@@ -76,7 +78,7 @@ export class Gate implements SlotOwner {
   }
 
   get isFull(): boolean {
-    return this.slots.size >= this.options.concurrency;
+    return this.slots.length - this.freePlaces.length >= this.options.concurrency;
   }
 
   /** Whether it waits for a time: of the rate limit, of the next trial, or of a batch. */
@@ -92,7 +94,7 @@ export class Gate implements SlotOwner {
     source.lost.addEventListener('abort', () => this.review());
     void source.writtenOff.then(() => {
       this.sources--;
-      for (const slot of this.slots) if (slot.delivery.source === source) slot.release();
+      for (const slot of this.slots) if (slot?.delivery.source === source) slot.release();
       this.review();
     });
     this.pump();
@@ -174,7 +176,9 @@ export class Gate implements SlotOwner {
   }
 
   release(slot: Slot): void {
-    if (!this.slots.delete(slot)) return;
+    if (this.slots[slot.place] !== slot) return;
+    this.slots[slot.place] = undefined;
+    this.freePlaces.push(slot.place);
     if (!slot.used) this.limiter?.settle();
     if (this.trial === slot) {
       this.trial = undefined;
@@ -257,8 +261,8 @@ export class Gate implements SlotOwner {
   }
 
   private take(delivery: Delivery, all = [delivery]): Slot {
-    const slot = new Slot(this, delivery, all);
-    this.slots.add(slot);
+    const slot = new Slot(this, this.freePlaces.pop() ?? this.slots.length, delivery, all);
+    this.slots[slot.place] = slot;
     this.limiter?.reserve();
     this.clock.hold?.(slot.whenReleased());
     return slot;

@@ -17,6 +17,7 @@ export class Slot implements Permit {
   /** `delivery` is the first of the `deliveries` that share it. */
   constructor(
     private readonly owner: SlotOwner,
+    readonly place: number,
     readonly delivery: Delivery,
     readonly deliveries: readonly Delivery[],
   ) {

@@ -17,7 +17,7 @@ const STRING = /".*?(?<!\\)(?:\\\\)*"(\s*:)?/gs;
 /** Parses JSON, and rounds nothing: a number that would be rounded arrives as the text that was sent. */
 export function parseJson(text: string, largeIntegers: LargeIntegers = 'string'): unknown {
   const value = parseRounding(text);
-  if (!holdsInfinity(value, 0) && !holdsLongNumber(text)) return value;
+  if (!isOrHoldsInfinity(value, 0) && !holdsLongNumber(text)) return value;
   // lossless-json builds a string by the character, in over 30 times its size. So it gets only keys and numbers.
   const numbers = text.replace(STRING, (string, colon) => (colon ? string : '0'));
   const exact = parse(numbers, null, {
@@ -72,12 +72,16 @@ function holdsLongNumber(text: string): boolean {
   return false;
 }
 
+function isOrHoldsInfinity(value: unknown, depth: number): boolean {
+  if (typeof value === 'number') return !Number.isFinite(value);
+  return typeof value === 'object' && value !== null && holdsInfinity(value, depth);
+}
+
 /** Also refuses a depth at which whatever reads the value next would run out of stack. */
-function holdsInfinity(value: unknown, depth: number): boolean {
-  if (typeof value !== 'object' || value === null) return value === Infinity || value === -Infinity;
+function holdsInfinity(value: object, depth: number): boolean {
   if (depth === MAX_DEPTH) throw invalidMessage(`The body is nested more than ${MAX_DEPTH} levels deep.`);
   let found = false;
-  if (Array.isArray(value)) for (const item of value) found = holdsInfinity(item, depth + 1) || found;
-  else for (const key in value) found = holdsInfinity(value[key as keyof object], depth + 1) || found;
+  if (Array.isArray(value)) for (const item of value) found = isOrHoldsInfinity(item, depth + 1) || found;
+  else for (const key in value) found = isOrHoldsInfinity(value[key as keyof object], depth + 1) || found;
   return found;
 }

@@ -103,9 +103,9 @@ class JsonWriter {
 
   private plain(fields: Fields): Fields {
     let copy: Fields | undefined;
-    for (const key of Object.keys(fields)) {
+    for (const key in fields) {
       const field = fields[key];
-      if (typeof field === 'string') continue;
+      if (typeof field === 'string' || Number.isFinite(field)) continue;
       const data = this.at(key, field);
       if (data !== field) (copy ??= { ...fields })[key] = data;
     }
