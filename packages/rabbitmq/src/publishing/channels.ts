@@ -129,7 +129,9 @@ export class Channels {
 
   private choose(lane: Lane, exclusive: boolean): ConfirmChannel | undefined {
     const usable = Array.from(this.all).filter((it) => !it.retired && !it.exclusive);
-    if (exclusive) return usable.find((it) => it.idle);
+    // With no channel left to open, it puts waiting requests at risk rather than wait for their replies.
+    const spare = this.all.size < MAX_CHANNELS ? [] : usable;
+    if (exclusive) return usable.find((it) => it.idle) ?? spare.findLast((it) => it.lanes.size === 0);
     const first = usable.slice(0, LANE_CHANNELS);
     const own = first.find((it) => it.owner === lane) ?? first.find((it) => it.idle);
     if (own || this.all.size < LANE_CHANNELS) return own;

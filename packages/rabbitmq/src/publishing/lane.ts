@@ -105,10 +105,12 @@ export class Lane {
     this.pump();
   }
 
-  /** A return has no sequence number. If it fits several sends, they go again one at a time. */
+  /** A return has no sequence number, but equal sends come back in order. If in doubt, all go again one at a time. */
   returned(message: AddressedMessage, replyCode: number, replyText: string): void {
     if (message.exchange !== this.exchange) return;
-    const [send, twin] = this.written.toArray().filter((it) => it.mayHaveComeBackAs(message));
+    const written = this.written.toArray();
+    const equal = written.find((it) => it.mayHaveComeBackAs(message) && it.hasHeadersOf(message));
+    const [send, twin] = equal ? [equal] : written.filter((it) => it.mayHaveComeBackAs(message));
     if (!twin) return send?.cameBack(replyCode, replyText);
     this.risks.suspect(this.unconfirmed);
     this.recall();

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import { ReplyCode, replyCodeOf, replyTextOf } from '../connection/driver.js';
 import { describeAddress, type AddressedMessage, type ReturnedMessage } from '../message/message.js';
+import { bytesOf } from '../message/wire.js';
 import type { InstrumentedSend } from '../monitoring/instrumentation.js';
 import { RabbitError, type RabbitErrorCode, type SendOutcome } from '../support/errors.js';
 import type { Backlog } from './backlog.js';
@@ -85,8 +87,15 @@ export class Send {
   mayHaveComeBackAs({ routingKey, body, properties }: AddressedMessage): boolean {
     const { message } = this;
     if (this.state !== 'written' || !this.terms.mandatory || this.returned) return false;
-    const sameId = message.properties.messageId === properties.messageId;
+    // An id with raw bytes in it may come back as other text for the same bytes.
+    const [own = '', id = ''] = [message.properties.messageId, properties.messageId];
+    const sameId = own.isWellFormed() ? own === id : bytesOf(own).equals(bytesOf(id));
     return sameId && message.routingKey === routingKey && message.body.equals(body);
+  }
+
+  /** It may be false for its own return: the broker drops `BCC`, and not every value is read as it was given. */
+  hasHeadersOf({ properties }: AddressedMessage): boolean {
+    return isDeepStrictEqual({ ...this.message.properties.headers }, { ...properties.headers });
   }
 
   cameBack(replyCode: number, replyText: string): void {

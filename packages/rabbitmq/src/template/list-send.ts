@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Message } from '../message/message.js';
 import { LENGTH_PREFIX_BYTES, MAX_PACK_MEMBERS, pack } from '../message/pack.js';
 import type { Bound } from '../publishing/backlog.js';
+import { onAbort } from '../support/abort.js';
 import { invalidMessage, messageOf, RabbitError } from '../support/errors.js';
 import { deferred, type Deferred } from '../support/maybe-promise.js';
 import type { SendAllOptions, SendOptions } from './send-options.js';
@@ -85,16 +86,29 @@ export class ListSend {
           if (!whole && (stopped = this.whyStop())) break;
         }
       } else {
-        for await (const payload of payloads) {
-          this.add(payload);
-          while (full()) await this.oneSettles();
-          if ((stopped = this.whyStop())) break;
-        }
+        stopped = await this.untilStopped(async () => {
+          for await (const payload of payloads) {
+            if (this.whyStop()) break;
+            this.add(payload);
+            while (full()) await this.oneSettles();
+            if (this.whyStop()) break;
+          }
+        });
       }
     } finally {
       this.flush();
     }
     return stopped;
+  }
+
+  /** Does not wait for `read` once the list must stop, since its next payload may never come. */
+  private async untilStopped(read: () => Promise<void>): Promise<RabbitError | undefined> {
+    const { promise, resolve, reject } = deferred();
+    const stops = [this.options.signal, this.parts.closing].map((it) => it && onAbort(it, resolve));
+    if (this.whyStop()) resolve();
+    read().then(resolve, reject);
+    await promise.finally(() => stops.forEach((unsubscribe) => unsubscribe?.()));
+    return this.whyStop();
   }
 
   private whyStop(): RabbitError | undefined {
