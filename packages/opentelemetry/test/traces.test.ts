@@ -124,7 +124,9 @@ it('carries a trace through a delay', async () => {
   const { template } = await listening(() => {});
   await inSpan('request', () => template.convertAndSend('orders', 'order.due', 1, { delay: 150 }));
   const path = await until(() => paths(sdk.spans()).find((it) => it.endsWith('process work')));
-  expect(path).toMatch(/^request > send orders > process warren\.delay .*> send orders > process work$/);
+  expect(path).toMatch(
+    /^request > send orders > process warren\.delay\.@\S+ .*> send orders > process work$/,
+  );
 });
 
 it('continues from trace headers that come as bytes, or that a stored message has', async () => {

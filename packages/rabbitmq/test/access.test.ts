@@ -7,6 +7,7 @@ import { inspect } from 'node:util';
 import { afterAll, describe, expect, it } from '@jest/globals';
 import { Queue } from 'nestjs-warren';
 import { until } from '#servers';
+import { Broker } from '../src/broker/broker.js';
 import { useOwnBroker } from './support/faults.js';
 import { Inbox } from './support/inbox.js';
 
@@ -73,8 +74,10 @@ async function addUser(name: string, password: string, vhost = '/', configure = 
 }
 
 async function expectToWork(options: object) {
-  const { template, admin } = await h.boot([new Queue('work')], options);
+  const { app, template, admin } = await h.boot([new Queue('work')], options);
   await template.convertAndSend('', 'work', 1);
+  // On RabbitMQ 4, renewing a queue logs in once more, in another protocol.
+  await app.get(Broker, { strict: false }).consuming.touchQueues(['work']);
   expect(await admin.purgeQueue('work')).toBe(1);
 }
 

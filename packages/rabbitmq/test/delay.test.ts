@@ -1,5 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { BindingBuilder, Queue, TopicExchange, type MessageContext } from 'nestjs-warren';
+import { until } from '#servers';
+import { proxyFor } from './support/faults.js';
 import { useHarness } from './support/harness.js';
 import { Inbox } from './support/inbox.js';
 import { numbers } from './support/values.js';
@@ -7,6 +9,7 @@ import { numbers } from './support/values.js';
 const h = useHarness();
 const route = BindingBuilder.bind(new Queue('work')).to(new TopicExchange('orders')).with('order.*');
 const DAY = 86_400_000;
+const own = () => `warren.delay.@${new URL(h.url).username}`;
 
 it('is never early, and a long wait holds up no short one', async () => {
   const arrivals = new Inbox();
@@ -18,9 +21,7 @@ it('is never early, and a long wait holds up no short one', async () => {
   }
 
   expect(Math.min(...(await arrivals.take(9)))).toBeGreaterThanOrEqual(0);
-  expect([await h.depth(`warren.delay.${2 ** 31}`), await h.depth(`warren.delay.${2 ** 19}`)]).toEqual([
-    1, 1,
-  ]);
+  expect([await h.depth(`${own()}.${2 ** 31}`), await h.depth(`${own()}.${2 ** 19}`)]).toEqual([1, 1]);
 });
 
 it('arrives through its own exchange and key, with its own properties and nothing of ours', async () => {
@@ -78,20 +79,18 @@ it('needs one queue for each power of two, however many different delays there a
 
   const queues = await h.vhost.management.get<{ name: string }[]>(`queues/${h.vhost.name}`);
   expect(queues.map(({ name }) => name).filter((name) => /\d$/.test(name))).toEqual([
-    `warren.delay.${2 ** 20}`,
-    `warren.delay.${2 ** 21}`,
+    `${own()}.${2 ** 20}`,
+    `${own()}.${2 ** 21}`,
   ]);
 });
 
-it.each([
-  ['orders', 'nowhere', 'reached no queue'],
-  ['missing', 'key', 'does not exist'],
-])('parks a message to %s and %s, which by then leads nowhere', async (exchange, key, cause) => {
-  const { template } = await h.boot([route]);
+it.each(['reached no queue', 'does not exist'])('parks a message whose address by then %s', async (cause) => {
+  const { template, admin } = await h.boot([route]);
 
-  await template.convertAndSend(exchange, key, 'body', { delay: 10 });
+  await template.convertAndSend('orders', 'nowhere', 'body', { delay: 1000 });
+  if (cause === 'does not exist') await admin.deleteExchange('orders');
 
-  const { content, properties } = await h.take('warren.delay.dlq');
+  const { content, properties } = await h.take(`${own()}.dlq`);
   expect([content.toString(), properties.headers!['x-exception-message']]).toEqual([
     'body',
     expect.stringContaining(cause),
@@ -114,4 +113,53 @@ it('is moved on by an app that was running before the first delayed send, when t
   await sender.app.close();
 
   expect((await h.take('work')).content.toString()).toBe('body');
+});
+
+it('rejects a delay to a misspelt exchange at once, and takes it when the exchange exists', async () => {
+  const { template, admin } = await h.boot([route]);
+  const send = (exchange: string) => template.convertAndSend(exchange, 'order.due', 1, { delay: DAY });
+
+  const [wrong, right] = await Promise.allSettled([send('odrers'), send('orders')]);
+  expect(wrong).toMatchObject({ reason: { code: 'EXCHANGE_NOT_FOUND' } });
+  expect(right.status).toBe('fulfilled');
+  await admin.declare(new TopicExchange('odrers'));
+  await send('odrers');
+
+  expect([await h.depth(`${own()}.${2 ** 26}`), await h.depth('work')]).toEqual([2, 0]);
+});
+
+it('does not overtake the earlier sends to its exchange', async () => {
+  const inbox = new Inbox();
+  const { template, registry } = await h.boot([route]);
+  await template.convertAndSend('orders', 'order.due', 'starts the mover', { delay: 1 });
+  await h.take('work');
+
+  await Promise.all([
+    ...numbers(3000).map((n) => template.convertAndSend('orders', 'order.due', n)),
+    template.convertAndSend('orders', 'order.due', 'delayed', { delay: 1 }),
+  ]);
+
+  await registry.register({ id: 'work', queues: 'work', concurrency: 1, prefetch: 500 }, (it) =>
+    inbox.push(it),
+  );
+  expect((await inbox.take(3001)).indexOf('delayed')).toBe(3000);
+});
+
+it('keeps the limits of a send while the broker is away, and is stored by a closing app', async () => {
+  const proxy = await proxyFor(h);
+  const { app, template, health } = await h.boot([route], { urls: proxy.url, template: { maxPending: 1 } });
+  const send = (options = {}) =>
+    template.convertAndSend('orders', 'order.due', 1, { delay: DAY, ...options });
+  proxy.refuse();
+  proxy.cut();
+  await until(async () => (await health.report()).status === 'down');
+
+  await expect(send({ timeout: 20 })).rejects.toMatchObject({ code: 'PUBLISH_TIMEOUT', outcome: 'not-sent' });
+  const waiting = send();
+  await expect(send()).rejects.toMatchObject({ code: 'BUFFER_FULL' });
+  proxy.accept();
+  await waiting;
+  await Promise.all([send(), app.close()]);
+
+  expect(await h.depth(`${own()}.${2 ** 26}`)).toBe(2);
 });

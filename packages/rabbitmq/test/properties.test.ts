@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { parseUrls } from '../src/connection/settings.js';
-import { bucketFor, MAX_DELAY, SHORTEST_BUCKET } from '../src/delay/delayed-message.js';
+import { DelayQueues, MAX_DELAY, SHORTEST_BUCKET } from '../src/delay/delay-queues.js';
 import { scopedKey } from '../src/idempotency/record.js';
 import { assertEncodable } from '../src/message/encodable.js';
 import { copyForResend, readHistory } from '../src/message/history.js';
@@ -89,9 +89,24 @@ it('reads back any user, password and vhost from a list of URLs', () => {
 it('waits in a bucket that is never too long and at least halves what remains', () => {
   fc.assert(
     fc.property(fc.integer({ min: SHORTEST_BUCKET, max: MAX_DELAY }), (remaining) => {
-      const ttl = bucketFor(remaining).queue.arguments['x-message-ttl'] as number;
+      const ttl = new DelayQueues().bucketFor(remaining).queue.arguments['x-message-ttl'] as number;
       expect(ttl <= remaining && ttl * 2 > remaining).toBe(true);
     }),
+  );
+});
+
+it('gives different groups different delay queues, with names that the broker takes', () => {
+  const group = fc.oneof(fc.constantFrom('a', 'a.128', 'a%2e128', 'dlq', '128'), anyText(200));
+  const names = (name: string) => {
+    const { due, buckets } = new DelayQueues(name);
+    return [due.name, `${due.name}.dlq`, ...buckets.map(({ queue }) => queue.name)];
+  };
+  fc.assert(
+    fc.property(group, group, (a, b) => {
+      expect(names(a).some((name) => names(b).includes(name))).toBe(a === b);
+      for (const name of names(a)) expect(name).toMatch(/^[\w.@%-]{1,230}$/);
+    }),
+    { numRuns: 50 },
   );
 });
 

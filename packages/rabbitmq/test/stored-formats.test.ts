@@ -8,10 +8,11 @@ import { Inbox } from './support/inbox.js';
 
 const h = useHarness();
 const quorum = { 'x-queue-type': 'quorum', 'x-delivery-limit': 2_147_483_647 };
-const atLeastOnce = { ...quorum, 'x-overflow': 'reject-publish', 'x-dead-letter-strategy': 'at-least-once' };
+const refusing = { ...quorum, 'x-overflow': 'reject-publish' };
+const atLeastOnce = { ...refusing, 'x-dead-letter-strategy': 'at-least-once' };
 
 it('declares these helper queues and exchanges', async () => {
-  const { template, registry } = await h.boot();
+  const { template, registry } = await h.boot([], { delayGroup: 'shop.eu' });
   await registry.register(
     { id: 'work', queues: new Queue('work'), retry: quickRetry('stateful', 2).build() },
     () => Promise.reject(new Error('no')),
@@ -24,18 +25,18 @@ it('declares these helper queues and exchanges', async () => {
   const queues = await management.get<any[]>(`queues/${name}`);
   expect(
     Object.fromEntries(
-      queues.filter((it) => it.name !== 'warren.delay.dlq').map((it) => [it.name, it.arguments]),
+      queues.filter((it) => it.name !== 'warren.delay.@shop%2eeu.dlq').map((it) => [it.name, it.arguments]),
     ),
   ).toEqual({
     work: quorum,
-    'work.dlq': quorum,
+    'work.dlq': refusing,
     'work.retry.10': { ...atLeastOnce, 'x-message-ttl': 10, 'x-dead-letter-exchange': 'work.retry' },
-    'warren.delay': quorum,
-    'warren.delay.65536': {
+    'warren.delay.@shop%2eeu': refusing,
+    'warren.delay.@shop%2eeu.65536': {
       ...atLeastOnce,
       'x-message-ttl': 65_536,
       'x-dead-letter-exchange': '',
-      'x-dead-letter-routing-key': 'warren.delay',
+      'x-dead-letter-routing-key': 'warren.delay.@shop%2eeu',
     },
   });
   const bindings = await management.get<any[]>(`bindings/${name}`);

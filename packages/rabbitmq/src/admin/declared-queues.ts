@@ -38,7 +38,9 @@ export class DeclaredQueues {
   async declare(queue: Queue, declare: Declare): Promise<void> {
     const findings = await declareAsItIs(queue, declare);
     const actual = Object.freeze(withValues(queue, findings.values, Number));
-    const isNews = findings.values.size > 0 && !isDeepStrictEqual(actual, this.known.get(queue.name));
+    // Earlier releases made our own queues with no overflow, which matters only under a policy.
+    const expected = queue.own && findings.values.get('x-overflow') === ABSENT ? 1 : 0;
+    const isNews = findings.values.size > expected && !isDeepStrictEqual(actual, this.known.get(queue.name));
     this.known.set(queue.name, actual);
     // A log for each queue: a shared one limits its rate, and a boot may have many queues to name.
     if (isNews) new Log().write('warn', describeFindings(queue, findings, actual));

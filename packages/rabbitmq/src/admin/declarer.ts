@@ -11,18 +11,21 @@ import { inOrderOfNeed } from './prerequisites.js';
 import { differenceOf, explainRefusal, isMissing } from './refusals.js';
 
 const CHANNELS = 8;
+const LOGIN_PATIENCE = 15_000;
 /** A call about a broken queue may never be answered, and would keep its channel from all others. */
 const PATIENCE = 60_000;
 
 /** Makes declarations and other administrative calls, on channels that may be thrown away. */
 export class Declarer {
+  /** Helper queues that somebody else made, of whatever type. */
+  readonly foreign = new Set<string>();
   private readonly channels: ChannelPool;
   private readonly helpers = new Map<string, Promise<void>>();
   private readonly aliases = new Map<string, string>();
   private readonly queues = new DeclaredQueues();
 
   constructor(
-    connection: Connection,
+    private readonly connection: Connection,
     private readonly topology: Topology,
     private readonly declareManaged: (declarable: ManagedDeclarable) => Promise<void>,
   ) {
@@ -54,11 +57,17 @@ export class Declarer {
   }
 
   async call<T>(subject: string, work: (channel: DriverChannel) => Promise<T>, origin?: string): Promise<T> {
-    try {
-      return await this.channels.use(async (channel) => {
-        const answer = work(channel);
+    let used: DriverChannel | undefined;
+    const attempt = (): Promise<T> =>
+      this.channels.use(async (channel) => {
+        const answer = work((used = channel));
         if (await endsWithin(PATIENCE, answer)) return answer;
         throw new Error(`the broker did not answer within ${PATIENCE} ms`);
+      });
+    try {
+      return await attempt().catch((error: unknown) => {
+        if (!used?.staleLogin) throw error;
+        return this.connection.whenRestored(LOGIN_PATIENCE).then(attempt);
       });
     } catch (error) {
       throw explainRefusal(error, subject, origin);
@@ -106,6 +115,7 @@ export class Declarer {
       // A queue that only has to hold messages will do with whatever arguments somebody gave it.
       const differs = differenceOf((error as Error).cause);
       if (!differs || queue.deadLetterExchange !== undefined) throw error;
+      this.foreign.add(queue.name);
     }
   }
 

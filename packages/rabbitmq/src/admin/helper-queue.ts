@@ -2,6 +2,7 @@ import { isRabbitError } from '../support/errors.js';
 import type { Declarable } from '../topology/declarable.js';
 import type { Queue } from '../topology/queue.js';
 import type { Declarer } from './declarer.js';
+import type { Leases } from './leases.js';
 
 /** One of our own queues, and the exchanges and bindings that it needs. */
 export interface HelperQueue {
@@ -15,11 +16,12 @@ export function leadsNowhere(error: unknown): boolean {
 
 /** Sends to one of our own queues, which is declared on first need and again if somebody has deleted it. */
 export async function viaHelper<T>(
-  { declarer, options }: { declarer: Declarer; options: { declare: boolean } },
+  { declarer, leases, options }: { declarer: Declarer; leases: Leases; options: { declare: boolean } },
   { queue, routes }: HelperQueue,
   send: () => Promise<T>,
 ): Promise<T> {
   if (!options.declare) return send();
+  leases.keep([queue.name]);
   // A missing queue only returns the message, but a missing exchange would close a channel.
   if (routes.some(({ kind }) => kind === 'exchange')) await declarer.declareHelper(queue, routes);
   const declaration = declarer.helperDeclaration(queue);

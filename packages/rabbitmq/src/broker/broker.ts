@@ -1,4 +1,5 @@
 import { Declarer } from '../admin/declarer.js';
+import { Leases } from '../admin/leases.js';
 import { routeNeedsAny } from '../admin/prerequisites.js';
 import { isLasting } from '../admin/refusals.js';
 import { TopologyKeeper } from '../admin/topology-keeper.js';
@@ -38,6 +39,7 @@ export class Broker implements Outlet {
   readonly publishing: Connection;
   readonly consuming: Connection;
   readonly declarer: Declarer;
+  readonly leases = new Leases(this);
   /** For the template's sends and requests. */
   readonly publisher: Publisher;
   /** For retries, parking and replies, which users' own sends must not disturb. */

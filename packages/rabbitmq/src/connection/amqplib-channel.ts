@@ -1,6 +1,7 @@
 import type { ConfirmChannel, Message as AmqplibMessage, Options } from 'amqplib';
 import {
   mergeProperties,
+  type Address,
   type AddressedMessage,
   type MessageHeaders,
   type ReceivedMessage,
@@ -25,10 +26,15 @@ const received = ({ content, properties, fields }: AmqplibMessage): ReceivedMess
 
 const NO_PROPERTIES = {};
 
+/** AMQP's transaction methods, each with its answer. amqplib encodes them, but has no calls for them. */
+const TX_SELECT = [0x5a000a, 0x5a000b] as const;
+const TX_ROLLBACK = [0x5a001e, 0x5a001f] as const;
+
 const tagged = (deliveryTag: number): AmqplibMessage => ({ fields: { deliveryTag } }) as AmqplibMessage;
 
 export class AmqplibChannel implements DriverChannel {
   closed = false;
+  staleLogin = false;
   private readonly ended = deferred();
   private readonly headers = new HeaderCarrier();
   private refusal?: Error;
@@ -54,7 +60,8 @@ export class AmqplibChannel implements DriverChannel {
   }
 
   onClose(listener: (refusal?: Error) => void): () => void {
-    const closed = (): void => listener(this.refusal ?? this.connectionRefusal());
+    const closed = (): void =>
+      listener(this.staleLogin ? undefined : (this.refusal ?? this.connectionRefusal()));
     this.raw.once('close', closed);
     return () => void this.raw.off('close', closed);
   }
@@ -114,6 +121,18 @@ export class AmqplibChannel implements DriverChannel {
   async checkQueue(name: string): Promise<QueueInfo> {
     const { messageCount, consumerCount } = await this.raw.checkQueue(name);
     return { name, messageCount, consumerCount };
+  }
+
+  /** The broker checks a publish when it reads it, and routes it only at a commit. */
+  async checkAddress({ exchange, routingKey }: Address): Promise<void> {
+    const raw = this.raw as unknown as {
+      rpc(method: number, fields: object, answer: number): Promise<unknown>;
+    };
+    await raw.rpc(TX_SELECT[0], {}, TX_SELECT[1]);
+    this.raw.publish(exchange, routingKey, Buffer.alloc(0));
+    await raw.rpc(TX_ROLLBACK[0], {}, TX_ROLLBACK[1]).catch((error: unknown) => {
+      throw this.staleLogin ? new Error('The login is being renewed') : (this.refusal ?? error);
+    });
   }
 
   async purgeQueue(name: string): Promise<number> {

@@ -2,33 +2,33 @@ import { randomInt } from 'node:crypto';
 import { hostname } from 'node:os';
 import { AmqpConnectionManagerClass, type ConnectionUrl } from 'amqp-connection-manager';
 import { credentials as mechanisms, type ChannelModel, type ConfirmChannel } from 'amqplib';
-import { messageOf, RabbitError } from '../support/errors.js';
+import { onAbort } from '../support/abort.js';
+import { RabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js';
+import { touchOverAmqp10 } from './amqp10-touch.js';
 import { AmqplibChannel } from './amqplib-channel.js';
 import { AmqplibReplyChannel } from './amqplib-reply-channel.js';
 import { AmqplibSocket } from './amqplib-socket.js';
 import { explainConnectFailure, nodeName, type ConnectFailure } from './connect-failure.js';
 import {
   replyCodeOf,
+  replyTextOf,
   type DriverChannel,
   type DriverConnection,
   type DriverObserver,
   type RabbitDriver,
 } from './driver.js';
-import {
-  resolveCredentials,
-  type BrokerAddress,
-  type ConnectionSettings,
-  type Credentials,
-} from './settings.js';
+import { Login } from './login.js';
+import type { BrokerAddress, ConnectionSettings } from './settings.js';
 
 const ATTEMPT_TIMEOUT = 5000;
-const CREDENTIALS_TIMEOUT = 10_000;
 const CLOSE_TIMEOUT = 1000;
 const DEFAULT_HEARTBEAT_SECONDS = 20;
 /** Frame error, syntax error and unexpected frame: something that we sent is to blame. */
 const BAD_FRAME_CODES = new Set<unknown>([501, 502, 505]);
+/** On RabbitMQ 3, a consumer with these arguments gets no message. */
+const NO_CREDIT = { 'x-credit': { credit: { '!': 'long', value: 0 }, drain: false } };
 
 export const amqplibDriver: RabbitDriver = {
   clock: systemClock,
@@ -39,6 +39,7 @@ export const amqplibDriver: RabbitDriver = {
 class ManagedConnection implements DriverConnection {
   private readonly manager: AmqpConnectionManagerClass;
   private readonly addresses: BrokerAddress[] = [];
+  private readonly login: Login;
   private readonly flaps = new FlapGuard();
   private readonly closing = new AbortController();
   /** Aborting it destroys the socket of the latest attempt. */
@@ -53,6 +54,7 @@ class ManagedConnection implements DriverConnection {
     private readonly settings: ConnectionSettings,
     private readonly observer: DriverObserver,
   ) {
+    this.login = new Login(settings.credentials);
     for (const address of settings.addresses)
       this.addresses.splice(randomInt(this.addresses.length + 1), 0, address);
     this.manager = new AmqpConnectionManagerClass(null, {
@@ -81,9 +83,38 @@ class ManagedConnection implements DriverConnection {
     // amqplib frees a refused channel's number while its frames are still queued. A new channel's
     // open could overtake them, which the broker answers by closing the connection.
     raw.on('error', () => (live.reusable = live.socket.flushed().catch(ignore)));
-    return new (repliesOnly ? AmqplibReplyChannel : AmqplibChannel)(raw as ConfirmChannel, live.socket, () =>
-      BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined,
+    const channel = new (repliesOnly ? AmqplibReplyChannel : AmqplibChannel)(
+      raw as ConfirmChannel,
+      live.socket,
+      () => (BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined),
     );
+    raw.on('error', (refusal: Error) => {
+      channel.staleLogin = this.attempt.signal.aborted || this.login.startsOver(refusal);
+      if (channel.staleLogin) this.restart(new Error(`it needs a new login. ${replyTextOf(refusal)}`));
+    });
+    return channel;
+  }
+
+  async touchQueues(queues: readonly string[]): Promise<void> {
+    const { live, address, attempt } = this;
+    const { credentials, tls } = this.settings;
+    const { product, version = '' } = live?.model.connection.serverProperties ?? {};
+    // Other brokers have no quorum queues.
+    if (product !== 'RabbitMQ') return;
+    if (Number.parseInt(version) >= 4) {
+      const login = credentials === 'external' ? undefined : await this.login.ask(address, attempt.signal);
+      return touchOverAmqp10(address, login, tls, queues, attempt.signal);
+    }
+    const channel = await this.openChannel('plain');
+    const raw = channel.raw as ConfirmChannel;
+    try {
+      for (const queue of queues) {
+        const { consumerTag } = await raw.consume(queue, ignore, { arguments: NO_CREDIT });
+        await raw.cancel(consumerTag);
+      }
+    } finally {
+      await channel.close();
+    }
   }
 
   restart(cause: Error): void {
@@ -107,7 +138,7 @@ class ManagedConnection implements DriverConnection {
     this.closing.signal.throwIfAborted();
     const { address } = this;
     const { credentials, tls, heartbeatSeconds, name, role } = this.settings;
-    const login = await this.credentials();
+    const { username, password } = (this.login.current = await this.login.ask(address, this.closing.signal));
     this.closing.signal.throwIfAborted();
     this.attempt = new AbortController();
     return {
@@ -115,7 +146,8 @@ class ManagedConnection implements DriverConnection {
         protocol: address.protocol,
         hostname: address.hostname,
         port: address.port,
-        ...login,
+        username,
+        password,
         // amqplib decodes the vhost, even in this form.
         vhost: encodeURIComponent(address.vhost),
         heartbeat: heartbeatSeconds ?? address.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS,
@@ -133,22 +165,6 @@ class ManagedConnection implements DriverConnection {
     } as unknown as ConnectionUrl;
   }
 
-  private async credentials(): Promise<Credentials> {
-    const asked = resolveCredentials(this.settings.credentials, this.address);
-    const answered = new AbortController();
-    const late = systemClock.sleep(
-      CREDENTIALS_TIMEOUT,
-      AbortSignal.any([answered.signal, this.closing.signal]),
-    );
-    try {
-      return await Promise.race([asked, late.then(() => Promise.reject(new Error('it did not answer')))]);
-    } catch (cause) {
-      throw new Error(`the "credentials" function failed: ${messageOf(cause)}`, { cause });
-    } finally {
-      answered.abort();
-    }
-  }
-
   private connected(model: ChannelModel): void {
     const live: typeof this.live = { model, socket: new AmqplibSocket(model) };
     model.on('error', (error) => (live.error = error));
@@ -156,7 +172,17 @@ class ManagedConnection implements DriverConnection {
     this.failures = [];
     this.failedPasses = 0;
     this.flaps.up();
-    if (!this.closing.signal.aborted) this.observer.connected(nodeName(this.address));
+    if (this.closing.signal.aborted) return;
+    const ended = this.attempt.signal;
+    const closed = new Promise((resolve) => onAbort(ended, () => resolve(undefined)));
+    void this.login.keepFresh(this.address, {
+      ended,
+      // The broker refuses a secret by closing the connection, and amqplib then never answers.
+      updateSecret: (secret) => Promise.race([model.updateSecret(Buffer.from(secret), 'renewal'), closed]),
+      restart: (cause) => this.restart(cause),
+    });
+    const user = this.settings.credentials === 'external' ? undefined : this.login.current?.username;
+    this.observer.connected(nodeName(this.address), user);
   }
 
   private disconnected(cause: Error | undefined): void {

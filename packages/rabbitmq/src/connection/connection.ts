@@ -1,4 +1,5 @@
 import { messageOf, RabbitError } from '../support/errors.js';
+import { deferred } from '../support/maybe-promise.js';
 import { endsWithin } from '../support/time.js';
 import type { DriverChannel, DriverConnection, RabbitDriver } from './driver.js';
 import type { ConnectionSettings } from './settings.js';
@@ -23,8 +24,11 @@ export class Connection {
   /** Why the latest attempts failed, until one succeeds. */
   failure?: { error: RabbitError; hopeless: boolean };
   failedPasses = 0;
+  /** Who first logged in, if the driver knows. */
+  user?: string;
   /** Sees each new channel before it is used. */
   onChannel?: (raw: unknown) => void;
+  private nextLogin = deferred();
   private driven?: DriverConnection;
 
   constructor(
@@ -42,10 +46,13 @@ export class Connection {
   open(): void {
     if (this.status.state === 'closed') return;
     this.driven ??= this.driver.connect(this.settings, {
-      connected: (node) => {
+      connected: (node, user) => {
+        this.user ??= user;
         this.failure = undefined;
         this.failedPasses = 0;
         this.become('connected', node);
+        this.nextLogin.resolve();
+        this.nextLogin = deferred();
       },
       disconnected: (cause) => this.become('connecting', undefined, messageOf(cause)),
       failed: (error, hopeless) => {
@@ -78,6 +85,16 @@ export class Connection {
     }
   }
 
+  /** Resolves when it has connected anew or is closed, or after `timeout`. */
+  async whenRestored(timeout: number): Promise<void> {
+    await endsWithin(timeout, this.nextLogin.promise);
+  }
+
+  /** Counts as a use of each queue, and takes none of its messages. */
+  async touchQueues(queues: readonly string[]): Promise<void> {
+    await this.driven?.touchQueues?.(queues);
+  }
+
   /** For a broker that sends heartbeats but has stopped answering. */
   restart(reason: string): void {
     this.driven?.restart?.(new Error(reason));
@@ -85,6 +102,7 @@ export class Connection {
 
   async close(): Promise<void> {
     this.become('closed');
+    this.nextLogin.resolve();
     await this.driven?.close();
   }
 

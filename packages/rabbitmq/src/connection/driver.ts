@@ -1,4 +1,4 @@
-import type { AddressedMessage, ReceivedMessage } from '../message/message.js';
+import type { Address, AddressedMessage, ReceivedMessage } from '../message/message.js';
 import type { RabbitError } from '../support/errors.js';
 import type { Clock } from '../support/time.js';
 import type { Binding } from '../topology/binding.js';
@@ -23,7 +23,7 @@ export const RABBIT_DRIVER = 'nestjs-warren:driver';
 
 /** What a driver reports about a connection. */
 export interface DriverObserver {
-  connected(node: string): void;
+  connected(node: string, user?: string): void;
   /** Its channels have been closed already. */
   disconnected(cause: Error): void;
   /** No node could be reached. `hopeless` says that waiting will not help, as with a wrong password. */
@@ -36,6 +36,8 @@ export interface DriverObserver {
 export interface DriverConnection {
   /** `repliesOnly` says that no queue stores the channel's messages, so a confirm need only say that they were read. */
   openChannel(mode: 'plain' | 'confirm', repliesOnly?: boolean): Promise<DriverChannel>;
+  /** Counts as a use of each queue, and takes none of its messages. */
+  touchQueues?(queues: readonly string[]): Promise<void>;
   /** Drops the connection, so that it is restored. */
   restart?(cause: Error): void;
   /** Never hangs and never rejects. */
@@ -57,6 +59,8 @@ export interface DriverChannel {
   readonly raw: unknown;
   /** While its messages wait for the socket, the bytes that have left that socket. It tells a slow link from a silent one. */
   readonly bytesSent?: number;
+  /** Whether it was refused over a login that is being replaced. What it was asked may be asked again then. */
+  readonly staleLogin?: boolean;
   /** `refusal` is set if the broker closed it over something that was sent. Returns the function that stops listening. */
   onClose(listener: (refusal?: Error) => void): () => void;
   /** Sends what was queued first. Never rejects. */
@@ -69,6 +73,8 @@ export interface DriverChannel {
   bind(binding: Binding): Promise<void>;
   unbind(binding: Binding): Promise<void>;
   checkQueue(name: string): Promise<QueueInfo>;
+  /** Refuses as a publish would, and delivers nothing. The channel is good for nothing else afterwards. */
+  checkAddress(address: Address): Promise<void>;
   purgeQueue(name: string): Promise<number>;
   deleteQueue(name: string): Promise<number>;
   deleteExchange(name: string): Promise<void>;

@@ -6,6 +6,8 @@ import { invalidOptions } from '../support/errors.js';
 export interface Credentials {
   username: string;
   password: string;
+  /** When a token from a `credentials` function ends, as a date or in milliseconds since 1970. It is renewed before. */
+  expiresAt?: Date | number;
 }
 
 /** Fixed credentials, a function that is asked before every attempt, or `'external'` to log in by client certificate. */
@@ -82,8 +84,23 @@ export async function resolveCredentials(
   source: CredentialsSource | undefined,
   fallback: Credentials,
 ): Promise<Credentials> {
-  const { username, password } =
+  const { username, password, expiresAt } =
     typeof source === 'function' ? await source() : typeof source === 'object' ? source : fallback;
-  if (typeof username === 'string' && typeof password === 'string') return { username, password };
-  throw invalidOptions('The "credentials" function must return { username, password }.');
+  if (typeof username !== 'string' || typeof password !== 'string')
+    throw invalidOptions('The "credentials" function must return { username, password }.');
+  if (expiresAt === undefined) return { username, password };
+  // A token's own "exp" is in seconds, and would be read as a day in 1970.
+  if (Number(expiresAt) > Date.UTC(2000)) return { username, password, expiresAt };
+  throw invalidOptions('"expiresAt" must be a Date, or milliseconds since 1970. Multiply seconds by 1000.');
+}
+
+/** The user, if the options name one that is the same for every login. */
+export function fixedUser(options: {
+  urls: string | readonly string[];
+  credentials?: CredentialsSource;
+}): string | undefined {
+  const { urls, credentials } = options;
+  if (credentials) return (typeof credentials === 'object' && credentials.username) || undefined;
+  const [user, another] = new Set(parseUrls(urls).map(({ username }) => username));
+  return (another === undefined && user) || undefined;
 }

@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import type { Broker } from '../broker/broker.js';
 import type { Delivery } from '../delivery/delivery.js';
 import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../delivery/step.js';
@@ -6,87 +5,91 @@ import type { Containers } from '../listener/containers.js';
 import { layerListener } from '../listener/layers.js';
 import { leadsNowhere } from '../admin/helper-queue.js';
 import { RetryInterceptorBuilder } from '../retry/builder.js';
-import { isRabbitError, messageOf } from '../support/errors.js';
+import { isRabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
-import { bucketFor, DUE_QUEUE, enclose, envelopeOf, SHORTEST_BUCKET } from './delayed-message.js';
+import { DelayQueues, SHORTEST_BUCKET } from './delay-queues.js';
+import { enclose, envelopeOf, type Envelope } from './delayed-message.js';
 
 const LISTENER = {
-  id: DUE_QUEUE.name,
-  queues: DUE_QUEUE,
-  // The last, short wait of a message holds its slot.
-  concurrency: 1000,
+  // The last, short wait of a message holds its slot. Some hosts close a connection with 1,000 unacked messages.
+  concurrency: 256,
+  prefetch: 256,
   afterReceivePostProcessors: [],
   // One full queue must not hold up the messages for all others.
   circuitBreaker: false,
   retry: RetryInterceptorBuilder.stateful().maxAttempts(20).backOffOptions(1000, 4, 60_000).build(),
 };
-const HOUR = 3_600_000;
 const NO_LAYERS = { listenerDefaults: {}, containerFactories: {}, listenerOverrides: {} };
+/** How long a due message in the shared queues is left to its sender, whose login may never come back. */
+const SENDERS_TIME = 60_000;
 
-/** The listener that moves delayed messages to their next wait, and at last to their address. */
+/** The listener that moves one group's delayed messages to their next wait, and at last to their address. */
 export class DelayMover {
-  private running = false;
+  readonly queues: DelayQueues;
+  private started?: Promise<void>;
 
+  /** With no group, it serves the shared queues. */
   constructor(
     private readonly broker: Broker,
     private readonly containers: Containers,
+    private readonly group?: string,
   ) {
-    if (broker.options.declare) void this.lookForWork();
+    this.queues = new DelayQueues(group);
   }
 
-  /** What another process delayed, or this one before a restart, must arrive even if this one delays nothing. */
-  private async lookForWork(): Promise<void> {
-    const { broker } = this;
-    // Ever more seldom, because the broker logs each check for a queue that does not exist.
-    for (let pause = 5000; !this.running && !broker.closing.aborted; pause = Math.min(4 * pause, HOUR)) {
-      await broker.changes.until(() => broker.canConsume, broker.closing);
-      if (await broker.declarer.queueInfo(DUE_QUEUE.name).catch(ignore)) this.ensureRunning();
-      await setTimeout(pause, undefined, { signal: broker.closing, ref: false }).catch(ignore);
-    }
+  /** Resolves once its queue stands. Later calls do nothing, unless that has failed. */
+  start(): Promise<void> {
+    return (this.started ??= this.listen().catch((error: unknown) => {
+      this.started = undefined;
+      throw error;
+    }));
   }
 
-  ensureRunning(): void {
-    if (this.running || this.containers.phase === 'closed') return;
-    this.running = true;
-    this.start().catch((error: unknown) => {
-      this.running = false;
-      if (!this.broker.closing.aborted)
-        this.broker.log.write('warn', `Delayed messages are not moved here: ${messageOf(error)}`);
-    });
-  }
-
-  private async start(): Promise<void> {
+  private async listen(): Promise<void> {
     const { broker, containers } = this;
-    await broker.whenReady();
-    await broker.declarer.declareHelper(DUE_QUEUE, []);
-    broker.topology.add([DUE_QUEUE], 'the delay option');
-    const id = [LISTENER.id, broker.options.name].filter(Boolean).join(':');
-    for (const listener of layerListener({ ...LISTENER, id }, id, NO_LAYERS)) {
+    const { due, buckets } = this.queues;
+    await broker.declarer.declareHelper(due, []);
+    broker.topology.add([due], 'the delay option');
+    broker.leases.keep(buckets.map(({ queue }) => queue.name));
+    if (containers.phase === 'closed') return;
+    const id = [due.name, broker.options.name].filter(Boolean).join(':');
+    for (const listener of layerListener({ ...LISTENER, queues: due, id }, id, NO_LAYERS)) {
       const container = containers.add(listener, { invoke: (it) => this.move(it).catch(failure) }, broker);
       if (containers.phase === 'running') container.start().catch(ignore);
     }
   }
 
   private async move({ message, source }: Delivery): Promise<Outcome> {
-    const { clock, listenerPublisher } = this.broker;
+    const { clock, listenerPublisher, publishing, log } = this.broker;
+    const { body } = message;
     const envelope = envelopeOf(message);
     // A loop, because a timer may fire a millisecond early.
     for (let remaining; (remaining = envelope.due - clock.now()) > 0;) {
-      if (remaining >= SHORTEST_BUCKET) {
-        const bucket = bucketFor(remaining);
-        await listenerPublisher.viaHelper(bucket, () =>
-          listenerPublisher.send(enclose(message.body, envelope, bucket), 'delay'),
-        );
-        return DONE;
-      }
+      if (remaining >= SHORTEST_BUCKET) return this.putOff(body, envelope, remaining);
       await clock.sleep(remaining, source.closing);
       if (!source.accepting) return RETURNED;
     }
-    const { exchange, routingKey, properties, mandatory } = envelope;
-    await listenerPublisher.send(
-      { exchange, routingKey, body: message.body, properties },
-      'delay',
-      mandatory,
+    const { exchange, routingKey, properties, mandatory, sender } = envelope;
+    const overdue = clock.now() - envelope.due;
+    if (sender === undefined || sender === publishing.user || overdue >= SENDERS_TIME) {
+      try {
+        await listenerPublisher.send({ exchange, routingKey, body, properties }, 'delay', mandatory);
+        return DONE;
+      } catch (error) {
+        if (this.group !== undefined || !isRabbitError(error, 'ACCESS_REFUSED')) throw error;
+        if (overdue >= SENDERS_TIME)
+          log.write('warn', `A delayed message waits for another app. ${error.message}`);
+      }
+    }
+    // It is another app's. The pause grows with its lateness, in case that app is not running.
+    return this.putOff(body, envelope, Math.max(SHORTEST_BUCKET, Math.min(overdue, SENDERS_TIME) / 8));
+  }
+
+  private async putOff(body: Buffer, envelope: Envelope, wait: number): Promise<Outcome> {
+    const { listenerPublisher } = this.broker;
+    const bucket = this.queues.bucketFor(wait);
+    await listenerPublisher.viaHelper(bucket, () =>
+      listenerPublisher.send(enclose(body, envelope, bucket), 'delay'),
     );
     return DONE;
   }

@@ -7,7 +7,7 @@ import type { Receive } from '../delivery/step.js';
 import { Gate } from '../gate/gate.js';
 import { Blockers } from '../retry/blockers.js';
 import { returnDueRetries } from '../retry/due-retries.js';
-import { returnRoute } from '../retry/helper-queues.js';
+import { returnRoute, waitingQueues } from '../retry/helper-queues.js';
 import { Parking } from '../retry/parking.js';
 import { sharedAbortController } from '../support/abort.js';
 import { messageOf, RabbitError } from '../support/errors.js';
@@ -201,9 +201,10 @@ export class ListenerContainer implements PipelineParts {
 
   /** Declares what the listener needs, and says whether a consumer that excludes it is there already. */
   private async prepareQueues(): Promise<boolean> {
-    const { declarer, topology, options } = this.broker;
+    const { declarer, leases, topology, options } = this.broker;
     const { queue, definition, retry, dueQueue } = this.plan;
     if (!options.declare) return false;
+    leases.keep([this.parking.fallback.queue.name, ...waitingQueues(this.plan)]);
     if (this.mayBeDeleted) await declarer.declare(topology.leadingTo(queue));
     this.mayBeDeleted = true;
 

@@ -9,7 +9,7 @@ import {
 } from '@nestjs/common';
 import { RabbitAdmin } from '../admin/rabbit-admin.js';
 import { Broker } from '../broker/broker.js';
-import { DelayMover } from '../delay/mover.js';
+import { Delays } from '../delay/delays.js';
 import type { RabbitModuleOptions } from '../options/module-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { RabbitTemplate } from '../template/rabbit-template.js';
@@ -71,7 +71,7 @@ export class RabbitModule {
       return brokers.add({ urls: undefined, ...options, name });
     };
     const createTemplate = (broker: Broker, { containers }: RabbitApplication): RabbitTemplate =>
-      new RabbitTemplate(broker, new DelayMover(broker, containers));
+      new RabbitTemplate(broker, new Delays(broker, containers));
     return {
       module: RabbitModule,
       global: true,

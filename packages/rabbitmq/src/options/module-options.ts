@@ -55,6 +55,8 @@ export interface RabbitModuleOptions {
   declare?: boolean;
   /** Those of the URL by default. */
   credentials?: CredentialsSource;
+  /** Names the queues of this app's delayed messages: its user by default. State it where the user changes. */
+  delayGroup?: string;
   /** Node's TLS options, for `amqps://` URLs. */
   tls?: ConnectionOptions;
   /** The URL's `heartbeat`, or else 20. */
@@ -72,7 +74,8 @@ export interface RabbitModuleOptions {
   globalEnhancers?: boolean | readonly EnhancerKind[];
 }
 
-type Optional = 'name' | 'credentials' | 'tls' | 'heartbeatSeconds' | 'management' | 'idempotencyStore';
+type Optional =
+  'name' | 'delayGroup' | 'credentials' | 'tls' | 'heartbeatSeconds' | 'management' | 'idempotencyStore';
 
 export interface BrokerOptions
   extends
@@ -101,6 +104,7 @@ const schema: z.ZodType<BrokerOptions> = z.strictObject({
       "expected { username, password }, a function that returns them, or 'external'",
     )
     .optional(),
+  delayGroup: z.string().min(1).optional(),
   tls: z.record(z.string(), z.unknown()).optional(),
   heartbeatSeconds: integer(1, 65_535).optional(),
   management: z.string().optional(),

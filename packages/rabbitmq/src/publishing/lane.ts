@@ -5,6 +5,7 @@ import type { Channels, ConfirmChannel } from './channels.js';
 import type { Outlet } from './outlet.js';
 import { Risks } from './risks.js';
 import type { Send } from './send.js';
+import { Turns } from './turns.js';
 
 const WINDOW_SENDS = 2048;
 const WINDOW_BYTES = 32 * 2 ** 20;
@@ -15,6 +16,7 @@ const isUnanswered = ({ unanswered }: Send): boolean => unanswered;
 /** Writes the sends to one exchange in call order, and settles each with the broker's answer. */
 export class Lane {
   unconfirmedBytes = 0;
+  readonly turns: Turns;
   private unconfirmed = 0;
   // Both are oldest first.
   private queued = new Denque<Send>();
@@ -36,14 +38,21 @@ export class Lane {
     private readonly channels: Channels,
   ) {
     this.risks = new Risks(outlet);
+    this.turns = new Turns(outlet, () => this.oldestUnsettled);
   }
 
   get idle(): boolean {
-    return this.unconfirmed === 0 && !first(this.queued, isQueued);
+    return this.unconfirmed === 0 && !first(this.queued, isQueued) && this.turns.idle;
   }
 
   get oldestWritten(): Send | undefined {
     return this.written.peekFront();
+  }
+
+  private get oldestUnsettled(): Send | undefined {
+    for (let index = 0, send; (send = this.written.peekAt(index)); index++)
+      if (send.state !== 'settled') return send;
+    return first(this.queued, isQueued);
   }
 
   add(send: Send): void {
@@ -53,6 +62,7 @@ export class Lane {
 
   /** Writes all that may be written now. */
   pump(): void {
+    this.turns.advance();
     for (;;) {
       if (this.unconfirmed === 0) this.leaveChannel();
       const send = first(this.queued, isQueued);
@@ -148,7 +158,8 @@ export class Lane {
 
   /** Whether there was progress since the last call: a confirm, or bytes leaving the socket. */
   hasProgressed(): boolean {
-    const { answered, bytesSent } = this;
+    const { bytesSent } = this;
+    const answered = this.turns.hasProgressed() || this.answered;
     this.answered = false;
     this.bytesSent = this.channel?.driver.bytesSent;
     return answered || (bytesSent !== undefined && bytesSent !== this.bytesSent);
@@ -162,7 +173,9 @@ export class Lane {
 
   /** The unsettled sends that have seen no progress after `time`. */
   stuckSince(time: number): Send[] {
-    const sends = this.written.toArray().concat(this.progressAt <= time ? this.queued.toArray() : []);
+    const sends = this.written
+      .toArray()
+      .concat(this.progressAt <= time ? [...this.queued.toArray(), ...this.turns.sends] : []);
     return sends.filter(({ state, since }) => state !== 'settled' && since <= time);
   }
 

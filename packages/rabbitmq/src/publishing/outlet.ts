@@ -1,4 +1,5 @@
 import type { Declarer } from '../admin/declarer.js';
+import type { Leases } from '../admin/leases.js';
 import type { Connection } from '../connection/connection.js';
 import type { AddressedMessage } from '../message/message.js';
 import type { Instrumentation } from '../monitoring/instrumentation.js';
@@ -17,6 +18,7 @@ export interface Outlet {
   readonly sendClock: SendClock;
   readonly publishing: Connection;
   readonly declarer: Declarer;
+  readonly leases: Leases;
   readonly instrumentation?: Instrumentation;
   readonly changes: Changes;
   readonly closing: AbortSignal;

@@ -43,7 +43,7 @@ export class Publisher {
 
   /** Throws if the message cannot be encoded. Otherwise `done` is called once, perhaps before this returns. */
   publish(message: AddressedMessage, terms: SendTerms, done: SendCallback, delivery?: object): Send {
-    const { purpose, signal, timeout } = terms;
+    const { purpose } = terms;
     const { instrumentation, options } = this.outlet;
     const { exchange, routingKey, body, properties } = message;
     const traced = { exchange, routingKey, body, properties, purpose, delivery, connection: options.name };
@@ -55,6 +55,18 @@ export class Publisher {
       throw error;
     }
 
+    const send = this.admit(message, terms, done, ended);
+    if (send.state !== 'settled') this.laneOf(send).add(send);
+    return send;
+  }
+
+  private admit(
+    message: AddressedMessage,
+    terms: SendTerms,
+    done: SendCallback,
+    ended?: (error?: Error) => void,
+  ): Send {
+    const { signal, timeout } = terms;
     let stopLimits = ignore;
     if (this.backlog.size === 0) this.progressAt = this.now;
     const send = new Send(message, terms, ++this.sends, this.now, this.backlog, (error, settled) => {
@@ -67,7 +79,6 @@ export class Publisher {
     else {
       if (signal || timeout !== undefined) stopLimits = this.limit(send);
       this.cancelTick ??= this.scheduleTick();
-      this.laneOf(send).add(send);
     }
     return send;
   }
@@ -84,6 +95,27 @@ export class Publisher {
     const send = this.publish(it, terms, (error) => (error ? reject(error) : resolve()), delivery);
     if (!terms.atMostOnce || send.state !== 'written' || this.laneOf(send).goesAlone(send)) return promise;
     send.become('settled');
+  }
+
+  /**
+   * For a message that reaches its exchange by another way. It waits, under a send's limits, until the earlier
+   * sends to that exchange have settled and `prepare` has succeeded. Then `go` takes over.
+   */
+  inTurn<T>(
+    message: AddressedMessage,
+    terms: SendTerms,
+    prepare: () => Promise<T>,
+    go: (prepared: T) => Promise<void>,
+  ): Promise<void> {
+    const { promise, resolve, reject } = deferred();
+    const send = this.admit(message, terms, (error) => error && reject(error));
+    const proceed = (prepared: T): void => {
+      // Before it leaves the backlog, so that a closing app keeps waiting.
+      if (send.state !== 'settled') go(prepared).then(resolve, reject);
+      send.become('settled');
+    };
+    if (send.state !== 'settled') this.laneOf(send).turns.add(send, () => prepare().then(proceed));
+    return promise;
   }
 
   viaHelper<T>(helper: HelperQueue, send: () => Promise<T>): Promise<T> {

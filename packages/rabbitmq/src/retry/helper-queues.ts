@@ -1,16 +1,20 @@
 import type { HelperQueue } from '../admin/helper-queue.js';
 import { Binding } from '../topology/binding.js';
 import { FanoutExchange } from '../topology/exchange.js';
-import { Queue } from '../topology/queue.js';
+import { OwnQueue, Queue } from '../topology/queue.js';
+import { distinctWaits, type RetryPolicy } from './policy.js';
 
 // These names and arguments are stored on users' brokers: never change them.
 
 /** The room that a queue's name must leave for the suffixes below. */
 export const LONGEST_SUFFIX = 25;
 
+/** Those of `RetryAfterError` that outlast a restart. */
+const LONG_ASKED_WAITS = Array.from({ length: 16 }, (_, index) => 2 ** (16 + index));
+
 /** `owner` is the queue's name, or the listener's id if the queue is temporary. */
 export function parkingQueue(owner: string): HelperQueue {
-  return { queue: new Queue(`${owner}.dlq`), routes: [] };
+  return { queue: new OwnQueue(`${owner}.dlq`), routes: [] };
 }
 
 /**
@@ -26,13 +30,20 @@ export function returnRoute(queue: string): [FanoutExchange, Binding] {
 export function retryQueue(queue: string, wait: number): HelperQueue {
   const name = `${queue}.retry.${wait}`;
   return {
-    queue: new Queue(name, { ttl: wait, deadLetterExchange: `${queue}.retry` }),
+    queue: new OwnQueue(name, { ttl: wait, deadLetterExchange: `${queue}.retry` }),
     routes: [new FanoutExchange(name), new Binding({ queue: name, exchange: name })],
   };
 }
 
+/** The names of the retry queues in which a listener's messages may have waited since before this process started. */
+export function waitingQueues(plan: { queue: string; dueQueue?: Queue; retry: RetryPolicy }): string[] {
+  if (plan.retry.mode !== 'stateful') return [];
+  const waits = [...distinctWaits(plan.retry, Infinity), ...LONG_ASKED_WAITS];
+  return waits.map((wait) => retryQueue(plan.dueQueue?.name ?? plan.queue, wait).queue.name);
+}
+
 /** Where the retries of a queue with a length limit go when they are due. Its retry queues are named after this one. */
-export const dueQueue = (queue: string): Queue => new Queue(`${queue}.due`);
+export const dueQueue = (queue: string): Queue => new OwnQueue(`${queue}.due`);
 
 /** Holds the crash guard's marks. It is made when a message is first suspected, and goes when none has been for a day. */
 export function crashQueue(queue: string): Queue {

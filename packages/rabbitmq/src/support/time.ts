@@ -6,9 +6,9 @@ export const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** The time that retries, delays and batches wait by, which the test kit replaces. */
 export interface Clock {
-  /** Whether `now` has no fraction of a millisecond cut off. */
-  readonly exact?: boolean;
   now(): number;
+  /** The first value of `now` at which `ms` have surely passed. */
+  timeIn(ms: number): number;
   /** A time that never jumps, for measuring waits. `now` by default. */
   monotonic?(): number;
   /** Keeps a virtual clock from skipping ahead while a handler runs. */
@@ -19,6 +19,8 @@ export interface Clock {
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  // Up to a millisecond of the present is cut off.
+  timeIn: (ms) => Date.now() + ms + 1,
   monotonic: () => performance.now(),
   sleep: (ms, signal) => delay(ms, undefined, { signal }).catch(ignore),
 };

@@ -1,5 +1,5 @@
 import type { Broker } from '../broker/broker.js';
-import type { DelayMover } from '../delay/mover.js';
+import type { Delays } from '../delay/delays.js';
 import type { MessageContext } from '../delivery/context.js';
 import { failed, failedForGood } from '../delivery/step.js';
 import { functionEndpoint, outcomeOf } from '../listener/invocation.js';
@@ -31,9 +31,9 @@ export class RabbitTemplate {
   /** @internal */
   constructor(
     private readonly broker: Broker,
-    mover: DelayMover,
+    delays: Delays,
   ) {
-    this.sender = new Sender(broker, mover);
+    this.sender = new Sender(broker, delays);
     this.requester = new Requester(broker, this.sender);
     this.poller = new Poller(broker);
   }

@@ -1,6 +1,7 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { Broker } from '../broker/broker.js';
-import { bucketFor, enclose, MAX_DELAY } from '../delay/delayed-message.js';
-import type { DelayMover } from '../delay/mover.js';
+import { MAX_DELAY } from '../delay/delay-queues.js';
+import type { Delays, Enclosed } from '../delay/delays.js';
 import { assertInteger, inWireForm } from '../message/encodable.js';
 import type { AddressedMessage, ReturnedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';
@@ -26,7 +27,7 @@ export class Sender {
 
   constructor(
     private readonly broker: Broker,
-    private readonly mover: DelayMover,
+    private readonly delays: Delays,
   ) {}
 
   /** Throws what can be known at once, without telling the callbacks. */
@@ -77,35 +78,40 @@ export class Sender {
   private transmitLater(message: AddressedMessage, mandatory: boolean, options: SendOptions): Promise<void> {
     const delay = Math.ceil(options.delay as number);
     assertInteger('delay', delay, MAX_DELAY);
-    const { exchange, routingKey, properties, body } = inWireForm(message);
+    message = inWireForm(message);
     if (!this.broker.options.declare)
       throw invalidMessage('A delay needs queues of its own, but declare is false.');
-    if (properties.userId !== undefined)
+    if (message.properties.userId !== undefined)
       throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
 
-    const { clock } = this.broker;
-    const due = clock.now() + delay + (clock.exact ? 0 : 1);
-    const envelope = {
-      exchange,
-      routingKey,
-      properties,
-      mandatory,
-      due,
-    };
-    const bucket = bucketFor(delay);
-    const send = (): Promise<void> =>
-      new Promise((resolve, reject) =>
-        this.publish(enclose(body, envelope, bucket), true, options, (error) =>
+    const { clock, sendClock, publisher } = this.broker;
+    const due = clock.timeIn(delay);
+    const { timeout, signal } = options;
+    const calledAt = sendClock.now();
+    const store = (enclosed: Enclosed): Promise<void> =>
+      publisher.viaHelper(enclosed.bucket, () => {
+        const { promise, resolve, reject } = deferred();
+        const left = timeout && Math.max(1, Math.ceil(timeout - (sendClock.now() - calledAt)));
+        this.publish(enclosed.message, true, { signal, timeout: left }, (error) =>
           error ? reject(error) : resolve(),
-        ),
+        );
+        return promise;
+      });
+    const terms = { purpose: 'send', mandatory, timeout, signal } as const;
+    // Its turn may come in another send's confirm, and the trace must stay the caller's.
+    return publisher
+      .inTurn(
+        message,
+        terms,
+        () => this.delays.prepare(message, delay, { due, mandatory }),
+        AsyncResource.bind(store),
+      )
+      .then(
+        () => this.report(options, undefined),
+        (error: RabbitError) => {
+          this.report(options, error);
+          throw error;
+        },
       );
-    this.mover.ensureRunning();
-    return this.broker.publisher.viaHelper(bucket, send).then(
-      () => this.report(options, undefined),
-      (error: RabbitError) => {
-        this.report(options, error);
-        throw error;
-      },
-    );
   }
 }

@@ -4,7 +4,7 @@ import { withoutUndefined, type Arguments } from './declarable.js';
 const NO_DELIVERY_LIMIT = 2_147_483_647;
 
 /** What makes a new queue safe. These are stored on users' brokers, and older releases insist on them. */
-export function defaultArguments(type: string, stated: Arguments): Arguments {
+export function defaultArguments(type: string, stated: Arguments, neverDrops: boolean): Arguments {
   const quorum = type === 'quorum';
   // At-least-once dead-lettering silently does nothing without reject-publish.
   const atLeastOnce =
@@ -13,7 +13,7 @@ export function defaultArguments(type: string, stated: Arguments): Arguments {
     (stated['x-overflow'] ?? 'reject-publish') === 'reject-publish';
   return withoutUndefined({
     'x-delivery-limit': quorum ? NO_DELIVERY_LIMIT : undefined,
-    'x-overflow': hasLengthLimit(stated) || atLeastOnce ? 'reject-publish' : undefined,
+    'x-overflow': neverDrops || hasLengthLimit(stated) || atLeastOnce ? 'reject-publish' : undefined,
     'x-dead-letter-strategy': atLeastOnce ? 'at-least-once' : undefined,
   });
 }

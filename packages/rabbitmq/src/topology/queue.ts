@@ -78,7 +78,7 @@ export class Queue extends DeclarableValue {
     this.type =
       type ?? (stated['x-queue-type'] as QueueOptions['type']) ?? (needsClassic ? 'classic' : 'quorum');
     this.arguments = Object.freeze({
-      ...(noDefaultArguments ? {} : defaultArguments(this.type, stated)),
+      ...(noDefaultArguments ? {} : defaultArguments(this.type, stated, this.own)),
       ...stated,
       'x-queue-type': this.type,
     });
@@ -94,6 +94,11 @@ export class Queue extends DeclarableValue {
 
   /** Whether its name was generated. */
   get anonymous(): boolean {
+    return false;
+  }
+
+  /** @internal Whether it is one of this package's helper queues. */
+  get own(): boolean {
     return false;
   }
 
@@ -117,6 +122,14 @@ export class AnonymousQueue extends Queue {
   }
 
   override get anonymous(): boolean {
+    return true;
+  }
+}
+
+/** A helper queue. Under a policy's length limit, a new one refuses messages and does not drop its oldest. */
+export class OwnQueue extends Queue {
+  /** @internal */
+  override get own(): boolean {
     return true;
   }
 }

@@ -1,10 +1,11 @@
 // The names of the core's own queues, which are part of its storage format.
 
 /** Its listener moves delayed messages on, and sleeps out the last moments of each. */
-export const DUE_QUEUE = 'warren.delay';
+export const isDueQueue = (queue: string): boolean => /^warren\.delay(\.@[^.]+)?$/.test(queue);
 
 /** Where a retried or a delayed message sits out a wait. */
-export const isWaitingRoom = (queue: string): boolean => /(\.retry|^warren\.delay)\.\d+$/.test(queue);
+export const isWaitingRoom = (queue: string): boolean =>
+  /(\.retry|^warren\.delay(\.@[^.]+)?)\.\d+$/.test(queue);
 
 /** Whether a copy that failed in `failedIn` comes to `queue` as a retry. A name that ends in `.due` may be the app's own. */
 export const isOnWayBack = (failedIn: unknown, queue: string): boolean =>
@@ -12,4 +13,4 @@ export const isOnWayBack = (failedIn: unknown, queue: string): boolean =>
 
 /** One that only the core reads. */
 export const isHelper = (queue: string): boolean =>
-  isWaitingRoom(queue) || queue === DUE_QUEUE || queue.endsWith('.crashes');
+  isWaitingRoom(queue) || isDueQueue(queue) || queue.endsWith('.crashes');

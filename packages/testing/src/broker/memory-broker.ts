@@ -81,8 +81,7 @@ export class MemoryBroker implements QueueHost {
       this.replyAddresses.get(routingKey)?.(sent);
       return { answer: 'routed', queues: [] };
     }
-    if (exchange !== '' && this.exchanges.require(exchange).internal)
-      throw refusal(403, `cannot publish to internal ${resource('exchange', exchange)}`);
+    this.checkExchange(exchange);
     const message = store(sent);
     const targets = this.route(message);
     const overtaken = !isFailedCopy(message) && targets.find((it) => it.mightOvertake(message));
@@ -95,6 +94,11 @@ export class MemoryBroker implements QueueHost {
     const queues = offer(message, targets);
     if (targets.length === 0) return { answer: 'unroutable', queues };
     return { answer: queues.length === targets.length ? 'routed' : 'nacked', queues };
+  }
+
+  checkExchange(exchange: string): void {
+    if (exchange !== '' && this.exchanges.require(exchange).internal)
+      throw refusal(403, `cannot publish to internal ${resource('exchange', exchange)}`);
   }
 
   private route({ exchange, keys, properties }: Stored): MemoryQueue[] {

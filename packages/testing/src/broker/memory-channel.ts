@@ -81,6 +81,10 @@ export class MemoryChannel implements DriverChannel {
     return this.call(() => this.queue(name).info);
   }
 
+  checkAddress({ exchange }: { exchange: string }): Promise<void> {
+    return this.call(() => this.broker.checkExchange(exchange));
+  }
+
   purgeQueue(name: string): Promise<number> {
     return this.call(() => this.queue(name).purge());
   }

@@ -1,4 +1,4 @@
-import { DUE_QUEUE } from '../broker/helper-queues.js';
+import { isDueQueue } from '../broker/helper-queues.js';
 import type { KitSettings } from '../options.js';
 import { Turns } from './turns.js';
 import { VirtualClock } from './virtual-clock.js';
@@ -60,7 +60,7 @@ export class Pacer {
       const next = Math.min(...timelines.map((it) => it.untilNext));
       const due = next <= left && next < Infinity;
       const held = this.loads().filter(({ unacked }) => unacked > 0);
-      const sleepers = sum(held, (it) => (it.name === DUE_QUEUE ? it.unacked : 0));
+      const sleepers = sum(held, (it) => (isDueQueue(it.name) ? it.unacked : 0));
       if (clock.running > sleepers || (held.length > 0 && clock.waits.untilNext === Infinity)) {
         // A handler may itself be waiting for the clock, so beside one, time passes at its real speed.
         if (await turns.movesWithin(Math.min(due ? next : Infinity, limits.timeout))) continue;

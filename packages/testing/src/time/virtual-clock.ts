@@ -4,7 +4,6 @@ import type { Turns } from './turns.js';
 
 /** The kit's time. It stands still until a test waits. */
 export class VirtualClock implements Clock {
-  readonly exact = true;
   /** Retries, delays and batches, which `idle()` skips. */
   readonly waits = new Timeline();
   /** The app's own TTLs. Only `advance()` moves it, so that skipping a retry expires no bystander. */
@@ -17,6 +16,10 @@ export class VirtualClock implements Clock {
 
   now(): number {
     return this.start + this.waits.now;
+  }
+
+  timeIn(ms: number): number {
+    return this.now() + ms;
   }
 
   sleep(ms: number, signal?: AbortSignal): Promise<void> {

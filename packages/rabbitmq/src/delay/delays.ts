@@ -1,0 +1,89 @@
+import { setTimeout } from 'node:timers/promises';
+import type { HelperQueue } from '../admin/helper-queue.js';
+import type { Broker } from '../broker/broker.js';
+import { fixedUser } from '../connection/settings.js';
+import type { Containers } from '../listener/containers.js';
+import type { AddressedMessage } from '../message/message.js';
+import { isRabbitError } from '../support/errors.js';
+import { ignore } from '../support/maybe-promise.js';
+import { AddressCheck } from './address-check.js';
+import { enclose, type Envelope } from './delayed-message.js';
+import { DelayMover } from './mover.js';
+
+const HOUR = 3_600_000;
+
+/** A delayed message as it is stored, and the queue that it is addressed to. */
+export interface Enclosed {
+  message: AddressedMessage;
+  bucket: HelperQueue;
+}
+
+/** Decides in which queues an app's delayed messages wait, and which movers the app runs. */
+export class Delays {
+  /** For the messages of earlier releases, and of apps that can have no queues of their own. */
+  private readonly shared: DelayMover;
+  private readonly addresses: AddressCheck;
+  private mover: DelayMover;
+
+  constructor(
+    private readonly broker: Broker,
+    containers: Containers,
+  ) {
+    const { options } = broker;
+    // Queues named after a login that changes would be left behind with their messages.
+    const group = options.delayGroup ?? fixedUser(options);
+    this.shared = new DelayMover(broker, containers);
+    this.mover = group === undefined ? this.shared : new DelayMover(broker, containers, group);
+    this.addresses = new AddressCheck(broker);
+    if (options.declare) for (const mover of new Set([this.mover, this.shared])) void this.lookForWork(mover);
+  }
+
+  /** Rejects if the broker would refuse the message now. The broker must be ready. */
+  async prepare(
+    message: AddressedMessage,
+    delay: number,
+    { due, mandatory }: Pick<Envelope, 'due' | 'mandatory'>,
+  ): Promise<Enclosed> {
+    const { publishing } = this.broker;
+    const { exchange, routingKey, properties, body } = message;
+    await this.addresses.check(message);
+    const mover = await this.startMover();
+    const envelope: Envelope = { exchange, routingKey, properties, mandatory, due };
+    if (mover === this.shared && publishing.user) envelope.sender = publishing.user;
+    const bucket = mover.queues.bucketFor(delay);
+    return { message: enclose(body, envelope, bucket), bucket };
+  }
+
+  private async startMover(): Promise<DelayMover> {
+    const { mover, shared } = this;
+    try {
+      await mover.start();
+      return mover;
+    } catch (error) {
+      if (mover === shared || !isRabbitError(error, 'ACCESS_REFUSED')) throw error;
+      // Permissions that list each name may cover only the shared queues.
+      await shared.start().catch(() => Promise.reject(error));
+      if (this.mover !== shared)
+        this.broker.log.write(
+          'warn',
+          `Delayed messages wait in queues that all apps share. ${error.message}`,
+        );
+      return (this.mover = shared);
+    }
+  }
+
+  /** What another instance delayed, or this one before a restart, must arrive even if this one delays nothing. */
+  private async lookForWork(mover: DelayMover): Promise<void> {
+    const { broker } = this;
+    // Ever more seldom, because the broker logs each check for a queue that does not exist.
+    for (let pause = 5000; !broker.closing.aborted; pause = Math.min(4 * pause, HOUR)) {
+      await broker.changes.until(() => broker.canConsume, broker.closing);
+      try {
+        if (await broker.declarer.queueInfo(mover.queues.due.name)) return await mover.start();
+      } catch (error) {
+        if (isRabbitError(error, 'ACCESS_REFUSED')) return;
+      }
+      await setTimeout(pause, undefined, { signal: broker.closing, ref: false }).catch(ignore);
+    }
+  }
+}

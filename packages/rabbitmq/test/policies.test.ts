@@ -1,0 +1,54 @@
+import { expect, it } from '@jest/globals';
+import { Queue, RetryInterceptorBuilder } from 'nestjs-warren';
+import { until } from '#servers';
+import { Broker } from '../src/broker/broker.js';
+import { useHarness } from './support/harness.js';
+
+const h = useHarness();
+const setPolicy = (definition: object, pattern = '.*') =>
+  h.vhost.management.put(`policies/${h.vhost.name}/all`, { pattern, definition, 'apply-to': 'queues' });
+const fail = () => Promise.reject(new Error('no'));
+
+it('renews the helper queues of an earlier run against an expires policy, and delivers nothing to do so', async () => {
+  const retry = RetryInterceptorBuilder.stateful().maxAttempts(2).backOffOptions(600_000, 1, 600_000).build();
+  const boot = async () => {
+    const app = await h.boot([], { delayGroup: 'g' });
+    await app.registry.register({ id: 'work', queues: new Queue('work'), retry }, fail);
+    return app;
+  };
+  const first = await boot();
+  await first.template.convertAndSend('', 'work', 1);
+  await first.template.convertAndSend('', 'work', 1, { delay: 2 ** 20 });
+  for (const body of ['a', 'b', 'c']) await h.publish('', 'work.dlq', body);
+  await until(() => h.depth('work.retry.600000'));
+  await first.app.close();
+  const { app, admin, registry } = await boot();
+  await until(() => registry.list().length === 2);
+  const { leases } = app.get(Broker, { strict: false });
+  await leases.renewAll();
+
+  await admin.declare(new Queue('unused'));
+  await setPolicy({ expires: 3000, 'delivery-limit': 1 });
+  // In place of the timer, whose rounds are further apart than this test is long.
+  await until(() => leases.renewAll().then(async () => !(await admin.getQueueInfo('unused'))));
+
+  expect(await h.depth('warren.delay.@g.dlq')).toBe(0);
+  const untouched = [];
+  for (const queue of ['work.retry.600000', `warren.delay.@g.${2 ** 20}`, ...Array(3).fill('work.dlq')]) {
+    const { content, fields, properties } = await h.take(queue);
+    untouched.push([content.toString(), fields.redelivered, properties.headers?.['x-delivery-count'] ?? 0]);
+  }
+  expect(untouched).toEqual(['1', '1', 'a', 'b', 'c'].map((body) => [body, false, 0]));
+  expect(h.logs.items.filter((line) => line.includes('not renewed'))).toEqual([]);
+});
+
+it('keeps the oldest parked message under a max-length policy, and leaves the newest in its queue', async () => {
+  await setPolicy({ 'max-length': 1 }, 'dlq$');
+  const { template, registry, health } = await h.boot();
+  await registry.register({ id: 'work', queues: new Queue('work'), retry: false, concurrency: 1 }, fail);
+
+  for (const n of [1, 2, 3, 4, 5]) await template.convertAndSend('', 'work', n);
+  await until(async () => (await health.report()).problems.join().includes('cannot be parked'));
+
+  expect((await h.take('work.dlq')).content.toString()).toBe('1');
+});
