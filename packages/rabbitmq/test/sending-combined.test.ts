@@ -41,6 +41,15 @@ it.each(['ABORTED', 'CLOSED'])('ends a list that waits for its next payload with
   expect(told).toEqual([true, true, false]);
 });
 
+it('stores the first send with a delay, although the app closes at once', async () => {
+  const { template, app } = await h.boot([work]);
+  const code = codeOf(template.convertAndSend('', 'work', 1, { delay: 60_000 }));
+
+  await app.close();
+
+  expect(await code).toBe('ok');
+});
+
 it('repeats no other send when equal messages come back', async () => {
   const { template } = await h.boot([work]);
   await template.convertAndSend('', 'work', 'first');

@@ -7,7 +7,7 @@ import type { AddressedMessage, ReturnedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';
 import type { SendCallback } from '../publishing/send.js';
 import { invalidMessage, isRabbitError, messageOf, type RabbitError } from '../support/errors.js';
-import { deferred } from '../support/maybe-promise.js';
+import { deferred, ignore } from '../support/maybe-promise.js';
 import type { SendOptions } from './send-options.js';
 
 /** Told the fate of each send. `ack` is true only if the broker stored and routed it. */
@@ -84,10 +84,16 @@ export class Sender {
     if (message.properties.userId !== undefined)
       throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
 
-    const { clock, sendClock, publisher } = this.broker;
+    const { clock, sendClock, publisher, declarer } = this.broker;
     const due = clock.timeIn(delay);
     const { timeout, signal } = options;
     const calledAt = sendClock.now();
+    const prepare = async (): Promise<Enclosed> => {
+      const enclosed = await this.delays.prepare(message, delay, { due, mandatory });
+      // Now, while a closing app waits for the send. A queue that cannot be declared may still take it.
+      await declarer.declareHelper(enclosed.bucket.queue, enclosed.bucket.routes).catch(ignore);
+      return enclosed;
+    };
     const store = (enclosed: Enclosed): Promise<void> =>
       publisher.viaHelper(enclosed.bucket, () => {
         const { promise, resolve, reject } = deferred();
@@ -99,19 +105,12 @@ export class Sender {
       });
     const terms = { purpose: 'send', mandatory, timeout, signal } as const;
     // Its turn may come in another send's confirm, and the trace must stay the caller's.
-    return publisher
-      .inTurn(
-        message,
-        terms,
-        () => this.delays.prepare(message, delay, { due, mandatory }),
-        AsyncResource.bind(store),
-      )
-      .then(
-        () => this.report(options, undefined),
-        (error: RabbitError) => {
-          this.report(options, error);
-          throw error;
-        },
-      );
+    return publisher.inTurn(message, terms, prepare, AsyncResource.bind(store)).then(
+      () => this.report(options, undefined),
+      (error: RabbitError) => {
+        this.report(options, error);
+        throw error;
+      },
+    );
   }
 }
