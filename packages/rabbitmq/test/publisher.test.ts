@@ -14,6 +14,19 @@ async function warm(...options: Parameters<typeof scripted>) {
   return { ...app, channel: [...app.driver.channels][0]! };
 }
 
+it('rejects an unroutable send whose Buffer the caller has reused', async () => {
+  const { template, driver, channel } = await warm();
+  const buffer = Buffer.from('first');
+  const code = codeOf(template.convertAndSend('x', 'nowhere', buffer));
+
+  // The broker returns the bytes that were written.
+  channel.unread[0]!.message = { ...channel.unread[0]!.message, body: Buffer.from(buffer) };
+  buffer.fill(0);
+  await driver.serve();
+
+  expect(await code).toBe('UNROUTABLE');
+});
+
 describe('deadlines', () => {
   it('puts the generated id on a send and a request whose outcome is unknown', async () => {
     const { template, driver, clock } = await scripted({ timeout: 1000 });
@@ -44,6 +57,22 @@ describe('deadlines', () => {
     await driver.serve();
 
     expect([await code, driver.restarts]).toEqual(['ok', []]);
+  });
+
+  it('gives up a send that outlasts every connection of a slow link', async () => {
+    const { template, driver, clock } = await warm();
+    const code = codeOf(template.convertAndSend('x', 'key', 1));
+
+    for (const second of numbers(120)) {
+      if (second % 20 === 19) {
+        driver.cut();
+        driver.restore();
+      }
+      await clock.advance(1000);
+      for (const channel of driver.channels) channel.bytesSent++;
+    }
+
+    expect(await code).toBe('PUBLISH_TIMEOUT');
   });
 
   it('gives bytes that have left the socket time to cross, and then replaces the connection', async () => {
@@ -210,6 +239,17 @@ describe('convertAndSendAll', () => {
     stop.abort();
 
     expect(await error).toMatchObject({ code: 'ABORTED', results: { length: pulled } });
+  });
+
+  it('stops reading an endless list whose payloads all fail', async () => {
+    const { template } = await scripted();
+    function* unsendable() {
+      for (;;) yield NaN;
+    }
+
+    const { code, results } = await failureOf(template.convertAndSendAll('x', 'key', unsendable()));
+
+    expect([code, results?.length]).toEqual(['INVALID_MESSAGE', 10_000]);
   });
 
   it('reports the fate of what it has read when the list throws', async () => {

@@ -8,11 +8,7 @@ const GATHER_TIME = 20;
 export class AmqplibReplyChannel extends AmqplibChannel {
   private readonly unchecked: ((error: unknown) => void)[] = [];
 
-  override publish(
-    message: AddressedMessage,
-    mandatory: boolean,
-    confirmed: (error: unknown) => void = ignore,
-  ): void {
+  override publish(message: AddressedMessage, mandatory: boolean, confirmed: (error: unknown) => void): void {
     super.publish(message, mandatory);
     if (this.unchecked.push(confirmed) === 1) setTimeout(() => this.check(), GATHER_TIME);
   }

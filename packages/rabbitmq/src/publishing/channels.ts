@@ -81,6 +81,8 @@ export class Channels {
   private readonly all = new Set<ConfirmChannel>();
   private readonly waiting = new Set<Lane>();
   private opening = false;
+  /** The broker may allow fewer channels than there are lanes. */
+  private lastOpenFailed = false;
   private replies?: ReplyListener;
 
   constructor(
@@ -134,7 +136,7 @@ export class Channels {
     if (exclusive) return usable.find((it) => it.idle) ?? spare.findLast((it) => it.lanes.size === 0);
     const first = usable.slice(0, LANE_CHANNELS);
     const own = first.find((it) => it.owner === lane) ?? first.find((it) => it.idle);
-    if (own || this.all.size < LANE_CHANNELS) return own;
+    if (own || (this.all.size < LANE_CHANNELS && !this.lastOpenFailed)) return own;
     return first.sort((a, b) => a.lanes.size - b.lanes.size)[0];
   }
 
@@ -153,6 +155,7 @@ export class Channels {
       if (outlet.canPublish) await new Promise<void>((end) => outlet.sendClock.after(backoff(1), end));
     }
     this.opening = false;
+    this.lastOpenFailed = !driver;
     this.wake();
   }
 

@@ -55,6 +55,10 @@ export class Lane {
     return first(this.queued, isQueued);
   }
 
+  get unwritten(): Send[] {
+    return this.queued.toArray().filter(isQueued);
+  }
+
   add(send: Send): void {
     this.queued.push(send);
     this.pump();
@@ -118,10 +122,9 @@ export class Lane {
   /** A return has no sequence number, but equal sends come back in order. If in doubt, all go again one at a time. */
   returned(message: AddressedMessage, replyCode: number, replyText: string): void {
     if (message.exchange !== this.exchange) return;
-    const written = this.written.toArray();
-    const equal = written.find((it) => it.mayHaveComeBackAs(message) && it.hasHeadersOf(message));
-    const [send, twin] = equal ? [equal] : written.filter((it) => it.mayHaveComeBackAs(message));
-    if (!twin) return send?.cameBack(replyCode, replyText);
+    const fits = this.written.toArray().filter((it) => it.mayHaveComeBackAs(message));
+    const send = fits.length === 1 ? fits[0] : fits.find((it) => it.equals(message));
+    if (send || fits.length === 0) return send?.cameBack(replyCode, replyText);
     this.risks.suspect(this.unconfirmed);
     this.recall();
   }
@@ -152,17 +155,15 @@ export class Lane {
     else this.pumpSoon();
   }
 
-  takeNewest(): Send | undefined {
-    return this.queued.pop();
-  }
-
   /** Whether there was progress since the last call: a confirm, or bytes leaving the socket. */
   hasProgressed(): boolean {
     const { bytesSent } = this;
     const answered = this.turns.hasProgressed() || this.answered;
     this.answered = false;
     this.bytesSent = this.channel?.driver.bytesSent;
-    return answered || (bytesSent !== undefined && bytesSent !== this.bytesSent);
+    // On a link that never lasts as long as a send takes, the same bytes would leave for ever.
+    const isRepeat = (this.oldestWritten?.writes ?? 0) > 2;
+    return answered || (bytesSent !== undefined && bytesSent !== this.bytesSent && !isRepeat);
   }
 
   /** Restarts the deadline of every send but those that the broker has passed over. */
@@ -175,13 +176,13 @@ export class Lane {
   stuckSince(time: number): Send[] {
     const sends = this.written
       .toArray()
-      .concat(this.progressAt <= time ? [...this.queued.toArray(), ...this.turns.sends] : []);
+      .concat(this.progressAt <= time ? [...this.unwritten, ...this.turns.sends] : []);
     return sends.filter(({ state, since }) => state !== 'settled' && since <= time);
   }
 
   /** Drops the sends that have ended behind one that has not. */
   compact(unsettled: number): void {
-    if (this.queued.length > 2 * unsettled) this.queued = new Denque(this.queued.toArray().filter(isQueued));
+    if (this.queued.length > 2 * unsettled) this.queued = new Denque(this.unwritten);
     this.written = new Denque(this.written.toArray().filter(isUnanswered));
   }
 
@@ -196,6 +197,7 @@ export class Lane {
   /** Queues the written sends again, in order, and gives up their channel, whose late answers would mislead. */
   private recall(): void {
     this.channel?.retire();
+    this.answeredUpTo = 0;
     for (const send of this.written.toArray().filter(isUnanswered).reverse()) {
       this.stopWaitingFor(send);
       send.become(send.terms.atMostOnce ? 'settled' : 'queued');

@@ -205,15 +205,17 @@ export class Publisher {
     const { backlog, channels, lanes } = this;
     const { timeout } = this.outlet.options.template;
     for (const lane of lanes.values()) if (lane.hasProgressed()) lane.progressed((this.progressAt = now));
+    if (this.stalled && backlog.exceeds('outage')) {
+      const unwritten = Array.from(lanes.values()).flatMap((lane) => lane.unwritten);
+      for (const send of unwritten.sort((a, b) => b.number - a.number))
+        if (backlog.exceeds('outage')) send.become('settled', this.noRoom(send));
+    }
     let oldest: Send | undefined;
     for (const [name, lane] of lanes) {
       // A lane that waits for a channel waits its turn behind the other lanes.
       if (this.progressAt === now && channels.keepsWaiting(lane)) lane.progressed(now);
       for (const send of lane.stuckSince(now - timeout)) {
         if (send.terms.timeout === undefined) this.timeOut(send, timeout);
-      }
-      for (let send; this.stalled && backlog.exceeds('outage') && (send = lane.takeNewest());) {
-        send.become('settled', this.noRoom(send));
       }
       lane.compact(backlog.size);
       lane.pump();

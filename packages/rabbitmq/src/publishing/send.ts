@@ -33,6 +33,7 @@ export class Send {
   returned?: ReturnedMessage = undefined;
   /** Whether the broker owes an answer, as it does even for a send that was given up. */
   unanswered = false;
+  writes = 0;
   readonly bytes: number;
 
   /** `number` is its place in call order, and `since` the time from which its deadline runs. */
@@ -55,6 +56,7 @@ export class Send {
     if (state === 'written') {
       this.channel = detail as ConfirmChannel;
       this.unanswered = true;
+      this.writes++;
       this.returned = undefined;
     } else if (state === 'settled') {
       this.backlog.remove(this.bytes);
@@ -84,18 +86,23 @@ export class Send {
     this.unanswered = false;
   }
 
-  mayHaveComeBackAs({ routingKey, body, properties }: AddressedMessage): boolean {
+  mayHaveComeBackAs({ routingKey, properties }: AddressedMessage): boolean {
     const { message } = this;
     if (this.state !== 'written' || !this.terms.mandatory || this.returned) return false;
+    if (message.routingKey !== routingKey) return false;
     // An id with raw bytes in it may come back as other text for the same bytes.
-    const [own = '', id = ''] = [message.properties.messageId, properties.messageId];
-    const sameId = own.isWellFormed() ? own === id : bytesOf(own).equals(bytesOf(id));
-    return sameId && message.routingKey === routingKey && message.body.equals(body);
+    const own = message.properties.messageId ?? '';
+    const id = properties.messageId ?? '';
+    return own === id || (!own.isWellFormed() && bytesOf(own).equals(bytesOf(id)));
   }
 
-  /** It may be false for its own return: the broker drops `BCC`, and not every value is read as it was given. */
-  hasHeadersOf({ properties }: AddressedMessage): boolean {
-    return isDeepStrictEqual({ ...this.message.properties.headers }, { ...properties.headers });
+  /** It may be false for its own return: the broker drops `BCC`, and the caller may have reused its Buffer. */
+  equals({ body, properties }: AddressedMessage): boolean {
+    const { message } = this;
+    return (
+      message.body.equals(body) &&
+      isDeepStrictEqual({ ...message.properties.headers }, { ...properties.headers })
+    );
   }
 
   cameBack(replyCode: number, replyText: string): void {

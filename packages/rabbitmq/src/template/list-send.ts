@@ -23,6 +23,8 @@ interface Group {
   messageId?: string;
 }
 
+/** Each failure is kept for the result, and a list may be endless. */
+const MOST_FAILURES = 10_000;
 const FULFILLED: PromiseSettledResult<void> = { status: 'fulfilled', value: undefined };
 
 /** One call of `convertAndSendAll`. */
@@ -114,7 +116,8 @@ export class ListSend {
   private whyStop(): RabbitError | undefined {
     const { signal } = this.options;
     if (signal?.aborted) return new RabbitError('ABORTED', 'Its signal aborted.', { cause: signal.reason });
-    return this.parts.closing.aborted ? new RabbitError('CLOSED', 'The application has closed.') : undefined;
+    if (this.parts.closing.aborted) return new RabbitError('CLOSED', 'The application has closed.');
+    return this.failures.size >= MOST_FAILURES ? this.failures.values().next().value : undefined;
   }
 
   private add(payload: unknown): void {
