@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { Queue, type MessageContext } from 'nestjs-warren';
 import { QUICK_DEAD_LETTERING, until } from '#servers';
@@ -43,14 +44,22 @@ it('sends, retries and consumes through the death of the node that leads the que
   const node = h.broker.nodes.find(({ url }) => url.includes(address!))!;
   await until(async () => (await leaderOf('work')) === node);
 
+  const isOld = (await h.broker.management.get<any>('overview')).rabbitmq_version.startsWith('3.10.');
   let killed;
   for (const round of numbers(40)) {
     if (round === 20) killed = node.kill();
-    await template.convertAndSendAll(
-      '',
-      'work',
-      numbers(100).map((n) => round * 100 + n),
-    );
+    const send = () =>
+      codeOf(
+        template.convertAndSendAll(
+          '',
+          'work',
+          numbers(100).map((n) => round * 100 + n),
+        ),
+      );
+    let code = await send();
+    // RabbitMQ 3.10 nacks during an election.
+    while (isOld && code === 'NACKED') code = await sleep(100).then(send);
+    expect(code).toBe('ok');
   }
   await killed;
 
@@ -58,8 +67,7 @@ it('sends, retries and consumes through the death of the node that leads the que
   await until(async () => (await health.report()).status === 'up');
   expect((await health.report()).connections.map((it) => it.node)).not.toContain(address);
 
-  const { rabbitmq_version: version } = await h.broker.management.get<any>('overview');
   // Its dead-lettering may keep asking the dead node, and holds the retries until that is back.
-  if (version.startsWith('3.10.')) await node.start();
+  if (isOld) await node.start();
   await until(() => handled.size === 4000, { timeout: 60_000 });
 }, 180_000);

@@ -125,7 +125,7 @@ async function play(steps: Script) {
 
   driver.electing = false;
   driver.restore();
-  // Retries after a failover, and sends that are never answered, take time.
+  // Sends that are never answered take time.
   while (clock.now() < 30 * TIMEOUT && calls.some(({ fate }) => !fate)) {
     await driver.serve();
     if (calls.some(({ fate }) => !fate)) await clock.advance(1000);

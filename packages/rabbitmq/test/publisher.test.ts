@@ -75,6 +75,18 @@ describe('deadlines', () => {
     expect(await code).toBe('PUBLISH_TIMEOUT');
   });
 
+  it('goes on with other sends after a reconnect, although the oldest is never answered', async () => {
+    const { template, driver } = await warm();
+    void codeOf(template.convertAndSend('x', 'leaderless', 1));
+    driver.cut();
+    const good = codeOf(template.convertAndSend('x', 'key', 2));
+
+    driver.restore();
+    await driver.serve();
+
+    expect(await good).toBe('ok');
+  });
+
   it('gives bytes that have left the socket time to cross, and then replaces the connection', async () => {
     const { template, driver, clock } = await warm({ timeout: 60_000 });
     const code = codeOf(template.convertAndSend('x', 'key', Buffer.alloc(1_000_000)));

@@ -10,13 +10,19 @@ export interface HelperQueue {
   routes: readonly Declarable[];
 }
 
+export interface HelperBroker {
+  readonly declarer: Declarer;
+  readonly leases: Leases;
+  readonly options: { declare: boolean };
+}
+
 export function leadsNowhere(error: unknown): boolean {
   return isRabbitError(error, 'UNROUTABLE', 'EXCHANGE_NOT_FOUND');
 }
 
 /** Sends to one of our own queues, which is declared on first need and again if somebody has deleted it. */
 export async function viaHelper<T>(
-  { declarer, leases, options }: { declarer: Declarer; leases: Leases; options: { declare: boolean } },
+  { declarer, leases, options }: HelperBroker,
   { queue, routes }: HelperQueue,
   send: () => Promise<T>,
 ): Promise<T> {

@@ -46,8 +46,6 @@ export class Broker implements Outlet {
   readonly listenerPublisher: Publisher;
   instrumentation?: Instrumentation;
   canPublish = false;
-  recoveredAt: number | undefined;
-  private recovering = false;
   private readonly keeper: TopologyKeeper;
   private readonly publishers: Publisher[];
   private readonly chores = new Set<Promise<unknown>>();
@@ -108,9 +106,9 @@ export class Broker implements Outlet {
     return this.publishers.reduce((sum, it) => sum + it.unconfirmedBytes, 0);
   }
 
-  awaitsDeclaration(message: AddressedMessage): boolean {
+  canSend(message: AddressedMessage): boolean {
     const { untried } = this.keeper;
-    return untried.size > 0 && routeNeedsAny(this.topology, message, untried);
+    return this.canPublish && !(untried.size > 0 && routeNeedsAny(this.topology, message, untried));
   }
 
   /** Connects and declares. Unless the startup is in the background, it waits for that, and may fail. */
@@ -187,9 +185,6 @@ export class Broker implements Outlet {
 
   private reviewPublishing(): void {
     this.canPublish = this.keeper.ready && this.publishing.status.state === 'connected';
-    if (!this.recovering || !this.canPublish) return;
-    this.recovering = false;
-    this.recoveredAt = this.sendClock.now();
   }
 
   private connectionChanged(status: ConnectionStatus, before: ConnectionStatus): void {
@@ -202,7 +197,6 @@ export class Broker implements Outlet {
       );
     } else if (state === 'blocked') this.log.write('warn', `${subject} is blocked by the broker: ${reason}.`);
     else if (state === 'connecting' && before.state !== state) {
-      this.recovering = true;
       this.log.write('warn', `${subject} was lost: ${reason}`);
     } else if (state === 'connecting' && this[role].failedPasses === 1) {
       this.log.write('warn', `${subject} is waiting for the broker. ${reason}`);

@@ -102,6 +102,7 @@ class ManagedConnection implements DriverConnection {
     // Other brokers have no quorum queues.
     if (product !== 'RabbitMQ') return;
     if (Number.parseInt(version) >= 4) {
+      // Asked afresh, since a token with no stated expiry may have lapsed on the open connection.
       const login = credentials === 'external' ? undefined : await this.login.ask(address, attempt.signal);
       return touchOverAmqp10(address, login, tls, queues, attempt.signal);
     }

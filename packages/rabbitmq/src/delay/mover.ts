@@ -1,9 +1,9 @@
+import { leadsNowhere, viaHelper } from '../admin/helper-queue.js';
 import type { Broker } from '../broker/broker.js';
 import type { Delivery } from '../delivery/delivery.js';
 import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../delivery/step.js';
 import type { Containers } from '../listener/containers.js';
 import { layerListener } from '../listener/layers.js';
-import { leadsNowhere } from '../admin/helper-queue.js';
 import { RetryInterceptorBuilder } from '../retry/builder.js';
 import { isRabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
@@ -88,7 +88,7 @@ export class DelayMover {
   private async putOff(body: Buffer, envelope: Envelope, wait: number): Promise<Outcome> {
     const { listenerPublisher } = this.broker;
     const bucket = this.queues.bucketFor(wait);
-    await listenerPublisher.viaHelper(bucket, () =>
+    await viaHelper(this.broker, bucket, () =>
       listenerPublisher.send(enclose(body, envelope, bucket), 'delay'),
     );
     return DONE;

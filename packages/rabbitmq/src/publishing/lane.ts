@@ -5,7 +5,6 @@ import type { Channels, ConfirmChannel } from './channels.js';
 import type { Outlet } from './outlet.js';
 import { Risks } from './risks.js';
 import type { Send } from './send.js';
-import { Turns } from './turns.js';
 
 const WINDOW_SENDS = 2048;
 const WINDOW_BYTES = 32 * 2 ** 20;
@@ -16,16 +15,15 @@ const isUnanswered = ({ unanswered }: Send): boolean => unanswered;
 /** Writes the sends to one exchange in call order, and settles each with the broker's answer. */
 export class Lane {
   unconfirmedBytes = 0;
-  readonly turns: Turns;
   private unconfirmed = 0;
-  // Both are oldest first.
+  // All three are oldest first.
   private queued = new Denque<Send>();
   private written = new Denque<Send>();
+  private readonly followers = new Denque<{ send: Send; go: () => void }>();
   private channel?: ConfirmChannel;
   /** The only written send, and the number of the last one that was queued behind it then. */
   private alone?: { send: Send; last: number };
-  private paused = false;
-  private readonly risks: Risks;
+  private readonly risks = new Risks();
   /** The highest number that the broker has answered. It has read all that came before. */
   private answeredUpTo = 0;
   private answered = false;
@@ -36,23 +34,14 @@ export class Lane {
     private readonly exchange: string,
     private readonly outlet: Outlet,
     private readonly channels: Channels,
-  ) {
-    this.risks = new Risks(outlet);
-    this.turns = new Turns(outlet, () => this.oldestUnsettled);
-  }
+  ) {}
 
   get idle(): boolean {
-    return this.unconfirmed === 0 && !first(this.queued, isQueued) && this.turns.idle;
+    return this.unconfirmed === 0 && !first(this.queued, isQueued) && this.followers.isEmpty();
   }
 
   get oldestWritten(): Send | undefined {
     return this.written.peekFront();
-  }
-
-  private get oldestUnsettled(): Send | undefined {
-    for (let index = 0, send; (send = this.written.peekAt(index)); index++)
-      if (send.state !== 'settled') return send;
-    return first(this.queued, isQueued);
   }
 
   get unwritten(): Send[] {
@@ -64,24 +53,34 @@ export class Lane {
     this.pump();
   }
 
+  /** Calls `go` once the sends before this one have settled. It is not written here, and holds up none. */
+  follow(send: Send, go: () => void): void {
+    this.followers.push({ send, go });
+    this.pump();
+  }
+
   /** Writes all that may be written now. */
   pump(): void {
-    this.turns.advance();
+    for (let it; (it = this.followers.peekFront()) && this.isFirst(it.send); it.go()) this.followers.shift();
     for (;;) {
       if (this.unconfirmed === 0) this.leaveChannel();
       const send = first(this.queued, isQueued);
-      if (!send || this.alone || this.paused) return;
+      if (!send || this.alone) return;
       if (this.unconfirmed >= WINDOW_SENDS || this.unconfirmedBytes >= WINDOW_BYTES) return;
-      if (!this.outlet.canPublish || this.outlet.awaitsDeclaration(send.message)) return;
-      const exclusive = this.risks.mayBeRefused(send);
-      const alone = exclusive || this.risks.mayBeNacked(send);
+      if (!this.outlet.canSend(send.message)) return;
+      const alone = this.risks.mayBeRefused(send);
       // Sends on another channel could overtake, so a lane changes channel only when all is answered.
       if (this.channel && (alone || this.channel.retired)) return;
-      this.channel ??= this.channels.take(this, exclusive);
+      this.channel ??= this.channels.take(this, alone);
       if (!this.channel) return;
       if (alone) this.alone = { send, last: (this.queued.peekBack() as Send).number };
       this.write(send, this.channel);
     }
+  }
+
+  private isFirst({ state, number, message }: Send): boolean {
+    const oldest = this.oldestWritten ?? first(this.queued, isQueued);
+    return state === 'settled' || ((oldest?.number ?? Infinity) > number && this.outlet.canSend(message));
   }
 
   private write(send: Send, channel: ConfirmChannel): void {
@@ -109,9 +108,7 @@ export class Lane {
   /** Takes the broker's confirm or nack. The reply to a request, which may come first, counts as its confirm. */
   confirm(send: Send, nack?: unknown): void {
     if (!send.unanswered) return;
-    const wait = nack && this.alone ? this.risks.waitAfterNack() : undefined;
-    if (wait) return this.retryAfter(wait);
-    if (this.alone) this.risks.passed(send);
+    if (this.goesAlone(send)) this.risks.passed(send);
     this.stopWaitingFor(send);
     this.answered = true;
     this.answeredUpTo = Math.max(this.answeredUpTo, send.number);
@@ -131,7 +128,7 @@ export class Lane {
 
   /** Fails the send that caused `refusal`, if that is known. The other written sends go again. */
   channelClosed(refusal: Error | undefined): void {
-    const culprit = refusal && this.channel?.exclusive ? this.alone : undefined;
+    const culprit = this.alone;
     if (refusal && culprit) {
       const error = culprit.send.refused(refusal);
       this.risks.reset();
@@ -157,12 +154,11 @@ export class Lane {
 
   /** Whether there was progress since the last call: a confirm, or bytes leaving the socket. */
   hasProgressed(): boolean {
-    const { bytesSent } = this;
-    const answered = this.turns.hasProgressed() || this.answered;
+    const { answered, bytesSent } = this;
     this.answered = false;
     this.bytesSent = this.channel?.driver.bytesSent;
     // On a link that never lasts as long as a send takes, the same bytes would leave for ever.
-    const isRepeat = (this.oldestWritten?.writes ?? 0) > 2;
+    const isRepeat = (this.oldestWritten?.writes ?? Infinity) > 2;
     return answered || (bytesSent !== undefined && bytesSent !== this.bytesSent && !isRepeat);
   }
 
@@ -174,9 +170,9 @@ export class Lane {
 
   /** The unsettled sends that have seen no progress after `time`. */
   stuckSince(time: number): Send[] {
-    const sends = this.written
-      .toArray()
-      .concat(this.progressAt <= time ? [...this.unwritten, ...this.turns.sends] : []);
+    const waiting =
+      time < this.progressAt ? [] : [...this.unwritten, ...this.followers.toArray().map((it) => it.send)];
+    const sends = [...this.written.toArray(), ...waiting];
     return sends.filter(({ state, since }) => state !== 'settled' && since <= time);
   }
 
@@ -210,15 +206,6 @@ export class Lane {
     const { channel } = this;
     this.channel = undefined;
     channel?.leave(this);
-  }
-
-  private retryAfter(wait: number): void {
-    this.recall();
-    this.paused = true;
-    this.outlet.sendClock.after(wait, () => {
-      this.paused = false;
-      this.pump();
-    });
   }
 
   /** Sends that are given up together must not make room for each other, and a lost connection tells its channels first. */

@@ -1,5 +1,3 @@
-import type { Declarer } from '../admin/declarer.js';
-import type { Leases } from '../admin/leases.js';
 import type { Connection } from '../connection/connection.js';
 import type { AddressedMessage } from '../message/message.js';
 import type { Instrumentation } from '../monitoring/instrumentation.js';
@@ -14,20 +12,17 @@ export interface SendLimits {
 
 /** The broker, as a publisher sees it. */
 export interface Outlet {
-  readonly options: { name?: string; declare: boolean; template: SendLimits };
+  readonly options: { name?: string; template: SendLimits };
   readonly sendClock: SendClock;
   readonly publishing: Connection;
-  readonly declarer: Declarer;
-  readonly leases: Leases;
   readonly instrumentation?: Instrumentation;
   readonly changes: Changes;
   readonly closing: AbortSignal;
   /** Connected, not blocked, and the topology stands. */
   readonly canPublish: boolean;
-  /** When `canPublish` came back after the latest lost connection. */
-  readonly recoveredAt: number | undefined;
   /** Of all publishers on the connection. */
   readonly unconfirmedBytes: number;
-  awaitsDeclaration(message: AddressedMessage): boolean;
+  /** `canPublish`, and no declaration that the message needs is unanswered. */
+  canSend(message: AddressedMessage): boolean;
   whyUnavailable(): string | undefined;
 }

@@ -1,4 +1,3 @@
-import { viaHelper, type HelperQueue } from '../admin/helper-queue.js';
 import { inWireForm } from '../message/encodable.js';
 import type { AddressedMessage } from '../message/message.js';
 import { DIRECT_REPLY_TO, isDirectReply } from '../message/reply-to.js';
@@ -60,7 +59,8 @@ export class Publisher {
     return send;
   }
 
-  private admit(
+  /** A send that counts towards the backlog, under its caller's limits, and is in no lane yet. */
+  admit(
     message: AddressedMessage,
     terms: SendTerms,
     done: SendCallback,
@@ -97,29 +97,9 @@ export class Publisher {
     send.become('settled');
   }
 
-  /**
-   * For a message that reaches its exchange by another way. It waits, under a send's limits, until the earlier
-   * sends to that exchange have settled and `prepare` has succeeded. Then `go` takes over.
-   */
-  inTurn<T>(
-    message: AddressedMessage,
-    terms: SendTerms,
-    prepare: () => Promise<T>,
-    go: (prepared: T) => Promise<void>,
-  ): Promise<void> {
-    const { promise, resolve, reject } = deferred();
-    const send = this.admit(message, terms, (error) => error && reject(error));
-    const proceed = (prepared: T): void => {
-      // Before it leaves the backlog, so that a closing app keeps waiting.
-      if (send.state !== 'settled') go(prepared).then(resolve, reject);
-      send.become('settled');
-    };
-    if (send.state !== 'settled') this.laneOf(send).turns.add(send, () => prepare().then(proceed));
-    return promise;
-  }
-
-  viaHelper<T>(helper: HelperQueue, send: () => Promise<T>): Promise<T> {
-    return viaHelper(this.outlet, helper, send);
+  /** Resolves once an admitted send has settled, or all earlier sends to its exchange have. */
+  afterEarlier(send: Send): Promise<void> {
+    return new Promise((go) => this.laneOf(send).follow(send, go));
   }
 
   /** A reply can overtake its request's confirm, and the request must not be sent again after that. */

@@ -1,7 +1,7 @@
+import { viaHelper, type HelperBroker, type HelperQueue } from '../admin/helper-queue.js';
 import type { Delivery } from '../delivery/delivery.js';
 import type { Reporter } from '../delivery/reporter.js';
 import { addressed } from '../message/message.js';
-import type { HelperQueue } from '../admin/helper-queue.js';
 import type { Publisher } from '../publishing/publisher.js';
 import { messageOf } from '../support/errors.js';
 import { failedCopy, isIncomplete, type Processors } from './failed-copy.js';
@@ -10,7 +10,7 @@ import { retryQueue } from './helper-queues.js';
 /** Says whether the broker now holds a copy that will come back after `wait`, with `failures` attempts used. */
 export type WaitInBroker = (delivery: Delivery, failures: number, wait: number) => Promise<boolean>;
 
-interface WaitingBroker {
+interface WaitingBroker extends HelperBroker {
   readonly canPublish: boolean;
   readonly listenerPublisher: Publisher;
 }
@@ -34,7 +34,7 @@ export function brokerWait(
       if (isIncomplete(copy)) return false;
       delivery.source.expectSoon?.(delivery);
       const address = { exchange: helper.queue.name, routingKey: delivery.history.routingKey };
-      await listenerPublisher.viaHelper(helper, () =>
+      await viaHelper(broker, helper, () =>
         listenerPublisher.send(addressed(address, copy), 'retry', true, delivery),
       );
       return true;

@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
+import { leadsNowhere, viaHelper, type HelperBroker, type HelperQueue } from '../admin/helper-queue.js';
 import type { Delivery } from '../delivery/delivery.js';
 import type { Failure } from '../delivery/reporter.js';
 import { Header } from '../message/headers.js';
 import { addressed, describeAddress, type Address, type Message } from '../message/message.js';
-import { leadsNowhere, type HelperQueue } from '../admin/helper-queue.js';
 import type { Publisher } from '../publishing/publisher.js';
 import { isRabbitError } from '../support/errors.js';
 import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
@@ -15,7 +15,7 @@ import { parkingQueue } from './helper-queues.js';
 
 const TRACE_BYTES = 4096;
 
-interface ParkingBroker {
+interface ParkingBroker extends HelperBroker {
   readonly topology: Topology;
   readonly listenerPublisher: Publisher;
 }
@@ -73,7 +73,7 @@ export class Parking {
         if (!leadsNowhere(refusal) && !isRabbitError(refusal, 'ACCESS_REFUSED', 'NACKED')) throw refusal;
       }
     }
-    return listenerPublisher.viaHelper(this.fallback, () =>
+    return viaHelper(this.broker, this.fallback, () =>
       send({ exchange: '', routingKey: this.fallback.queue.name }),
     );
   }

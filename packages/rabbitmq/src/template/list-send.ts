@@ -69,7 +69,7 @@ export class ListSend {
       const reason = failures.get(index);
       return reason ? { status: 'rejected', reason } : FULFILLED;
     });
-    const rest = stopped ? ', and the rest of the list was not read' : '';
+    const rest = stopped ? ', and the rest of the list was not read, so send all of it again' : '';
     const message = `${failures.size} of ${count} payloads failed${rest}; error.results has the fate of each. ${cause.message}`;
     throw new RabbitError(cause.code, message, { cause, results, messageId: this.options.messageId });
   }

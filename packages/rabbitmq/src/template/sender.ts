@@ -1,7 +1,8 @@
-import { AsyncResource } from 'node:async_hooks';
+import { viaHelper } from '../admin/helper-queue.js';
 import type { Broker } from '../broker/broker.js';
 import { MAX_DELAY } from '../delay/delay-queues.js';
 import type { Delays, Enclosed } from '../delay/delays.js';
+import { HeldSends } from '../delay/held-sends.js';
 import { assertInteger, inWireForm } from '../message/encodable.js';
 import type { AddressedMessage, ReturnedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';
@@ -24,11 +25,14 @@ export type ReturnsCallback = (returned: ReturnedMessage) => unknown;
 export class Sender {
   onConfirm?: ConfirmCallback<never>;
   onReturn?: ReturnsCallback;
+  private readonly held: HeldSends;
 
   constructor(
     private readonly broker: Broker,
     private readonly delays: Delays,
-  ) {}
+  ) {
+    this.held = new HeldSends(broker);
+  }
 
   /** Throws what can be known at once, without telling the callbacks. */
   transmit(message: AddressedMessage, options: SendOptions): Promise<void> {
@@ -84,7 +88,7 @@ export class Sender {
     if (message.properties.userId !== undefined)
       throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
 
-    const { clock, sendClock, publisher, declarer } = this.broker;
+    const { clock, sendClock, declarer } = this.broker;
     const due = clock.timeIn(delay);
     const { timeout, signal } = options;
     const calledAt = sendClock.now();
@@ -95,7 +99,7 @@ export class Sender {
       return enclosed;
     };
     const store = (enclosed: Enclosed): Promise<void> =>
-      publisher.viaHelper(enclosed.bucket, () => {
+      viaHelper(this.broker, enclosed.bucket, () => {
         const { promise, resolve, reject } = deferred();
         const left = timeout && Math.max(1, Math.ceil(timeout - (sendClock.now() - calledAt)));
         this.publish(enclosed.message, true, { signal, timeout: left }, (error) =>
@@ -104,8 +108,7 @@ export class Sender {
         return promise;
       });
     const terms = { purpose: 'send', mandatory, timeout, signal } as const;
-    // Its turn may come in another send's confirm, and the trace must stay the caller's.
-    return publisher.inTurn(message, terms, prepare, AsyncResource.bind(store)).then(
+    return this.held.hold(message, terms, prepare, store).then(
       () => this.report(options, undefined),
       (error: RabbitError) => {
         this.report(options, error);
