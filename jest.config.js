@@ -17,6 +17,7 @@ export default {
   },
   globalSetup: '<rootDir>/test/setup/start-shared-broker.mjs',
   globalTeardown: '<rootDir>/test/setup/stop-shared-broker.mjs',
-  maxWorkers: 2,
+  // More than the two cores of a small machine, since many tests only wait.
+  maxWorkers: 3,
   testTimeout: 60_000,
 };

@@ -19,8 +19,8 @@ const AGAINST_DEFAULTS = { consume: 4, send: 1, relay: 4, request: 3, 'request-s
 const AGAINST_TUNED: [work: string, target: number, peersWork?: string][] = [
   ['consume', 1.3],
   ['send', 1],
-  ['relay', 1.35],
-  ['request', 1.6],
+  ['relay', 1.25],
+  ['request', 1.2],
   ['request-serial', 1.05],
   ['packed-send', 8, 'send'],
   ['packed-consume', 5, 'consume'],

@@ -26,9 +26,9 @@ export async function touchOverAmqp10(
   signal: AbortSignal,
 ): Promise<void> {
   const container = (await import('rhea')).default.create_container({ id: 'nestjs-warren' });
-  const mechanisms = container.sasl.client_mechanisms();
-  if (login) mechanisms.enable_plain(login.username, login.password);
-  else mechanisms.enable_external();
+  // rhea's own PLAIN garbles credentials that are not ASCII.
+  const response = Buffer.from(login ? `\0${login.username}\0${login.password}` : '');
+  const start = (answer: (error: undefined, response: Buffer) => void): void => answer(undefined, response);
   const failure = new AbortController();
   for (const event of FAILURES) container.on(event, () => failure.abort());
 
@@ -45,7 +45,7 @@ export async function touchOverAmqp10(
     // Not inline, because rhea's types lack `sasl_mechanisms`.
     const settings = {
       hostname: `vhost:${vhost}`,
-      sasl_mechanisms: mechanisms,
+      sasl_mechanisms: { [login ? 'PLAIN' : 'EXTERNAL']: { start } },
       reconnect: false,
       connection_details: () => ({ host, port, connect }),
     };
