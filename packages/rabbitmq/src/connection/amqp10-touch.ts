@@ -47,6 +47,8 @@ export async function touchOverAmqp10(
       hostname: `vhost:${vhost}`,
       sasl_mechanisms: { [login ? 'PLAIN' : 'EXTERNAL']: { start } },
       reconnect: false,
+      host,
+      port,
       connection_details: () => ({ host, port, connect }),
     };
     const connection = container.connect(settings);

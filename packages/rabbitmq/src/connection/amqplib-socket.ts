@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Channel, ChannelModel } from 'amqplib';
 import type { AddressedMessage, MessageProperties } from '../message/message.js';
 import { rememberAsTheyCame } from '../message/wire.js';
-import { mayBeMisread, readProperties, writeProperties } from './properties-codec.js';
+import { mayBeMisread, mayLoseWireTypes, readProperties, writeProperties } from './properties-codec.js';
 
 interface PrivateConnection {
   stream: Socket;
@@ -81,7 +81,7 @@ export class AmqplibSocket {
     while (this.socket.writableNeedDrain) await once(this.socket, 'drain');
   }
 
-  /** Keeps each message's header frame for its copies, and mends what amqplib has misread in it. */
+  /** Keeps a message's header frame if its copies need it, and mends what amqplib has misread in it. */
   private keepHeaderFrames(): void {
     const { connection } = this;
     const receive = connection.recvFrame.bind(connection);
@@ -94,7 +94,7 @@ export class AmqplibSocket {
       if (!whole) return frame;
       const decoded = frame.fields;
       const misread = mayBeMisread(decoded);
-      if (!misread && Object.keys(decoded.headers ?? {}).length === 0) return frame;
+      if (!misread && !mayLoseWireTypes(decoded)) return frame;
       const read = (forCopy: boolean): MessageProperties =>
         readProperties(bytes.subarray(PROPERTIES_START), decoded, forCopy);
       if (misread) frame.fields = read(false);

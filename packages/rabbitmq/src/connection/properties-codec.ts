@@ -1,5 +1,6 @@
 // amqplib's codec rounds 64-bit integers, forgets wire types and replaces bytes that are not UTF-8. This one
 // stands in for it where a message has such values, and where a copy is made.
+import { Header } from '../message/headers.js';
 import type { MessageHeaders, MessageProperties } from '../message/message.js';
 import { define } from '../message/objects.js';
 import { bytesOf, MAX_HEADER_DEPTH, stringOf } from '../message/wire.js';
@@ -53,6 +54,12 @@ const TAGS = new Map(
 /** Whether amqplib may have changed something in decoding these. */
 export function mayBeMisread(it: MessageProperties): boolean {
   return (it.timestamp ?? 0) > Number.MAX_SAFE_INTEGER || holds(it, isMisread);
+}
+
+/** Whether a header may have had another wire type than amqplib would give it. A deadline is one that it wrote. */
+export function mayLoseWireTypes({ headers }: MessageProperties): boolean {
+  for (const name in headers) if (typeof headers[name] !== 'string' && name !== Header.deadline) return true;
+  return false;
 }
 
 /** Whether amqplib would change or refuse something in encoding these. */

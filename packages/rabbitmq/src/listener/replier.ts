@@ -56,14 +56,10 @@ export class Replier {
     const addresses = replyTo ? replyAddresses(replyTo) : [this.endpoint.sendTo?.(delivery) ?? []].flat();
     const [first] = addresses;
     if (!first) return;
-    const message = this.compose(delivery, reply, isDirectReply(first));
+    const direct = isDirectReply(first);
+    const message = this.compose(delivery, reply, direct);
     if (addresses.length > 1) return this.sendToEither(addresses, message, delivery);
-    return this.broker.listenerPublisher.dispatch(
-      addressed(first, message),
-      'reply',
-      !isDirectReply(first),
-      delivery,
-    );
+    return this.broker.listenerPublisher.dispatch(addressed(first, message), 'reply', !direct, delivery);
   }
 
   /** Only the broker knows which of its two meanings an address with a slash has. */

@@ -34,7 +34,7 @@ export function assertReadable({ contentType, contentEncoding, type }: MessagePr
       'The body is an AMQP 1.0 value or sequence. Have the sender put its bytes in a data section.',
     );
   }
-  if (contentType?.toLowerCase().includes('x-java-serialized-object')) {
+  if (contentType !== 'application/json' && contentType?.toLowerCase().includes('x-java-serialized-object')) {
     throw invalidMessage('The body is a serialized Java object. Give the sender a JSON message converter.');
   }
 }

@@ -13,7 +13,7 @@ import {
 import type { Gate } from '../gate/gate.js';
 import { onAbort } from '../support/abort.js';
 import { isRabbitError } from '../support/errors.js';
-import { andThen, deferred, type MaybePromise } from '../support/maybe-promise.js';
+import { andThen, deferred, isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { Clock } from '../support/time.js';
 import { advised, type AdviceFunction } from './advice.js';
 import type { Blockers, Retrying } from './blockers.js';
@@ -59,13 +59,16 @@ export function retry(parts: RetryParts, next: Handle): Receive {
   ): MaybePromise<T | Outcome> {
     const run = (permit?: Permit): MaybePromise<T> => {
       const attempt: Attempt = { number, signal: delivery.source.lost, permit };
-      const leave = (conclusion: Conclusion): MaybePromise<T> => {
-        permit?.leave();
-        return then(conclusion);
-      };
+      if (advice.length === 0)
+        return andThen(next(delivery, attempt), (it) =>
+          leave(conclude(delivery, attempt, it), attempt, then),
+        );
       const concluded = (outcome: Outcome): MaybePromise<Conclusion> => conclude(delivery, attempt, outcome);
-      if (advice.length === 0) return andThen(next(delivery, attempt), (it) => andThen(concluded(it), leave));
-      return advised(advice, delivery.context(attempt), () => next(delivery, attempt), concluded).then(leave);
+      return leave(
+        advised(advice, delivery.context(attempt), () => next(delivery, attempt), concluded),
+        attempt,
+        then,
+      );
     };
     const { fault, suspicion } = delivery.findings;
     // It will not reach the handler, so it need not wait for a slot.
@@ -148,6 +151,18 @@ export function retry(parts: RetryParts, next: Handle): Receive {
   const untilEnd = (conclusion: Conclusion): MaybePromise<Outcome> =>
     conclusion.kind === 'again' ? repeat(conclusion) : conclusion;
   return (delivery) => admit(delivery, delivery.history.failures + 1, untilEnd);
+}
+
+/** Gives the permit back once the attempt is concluded. */
+function leave<T>(
+  conclusion: MaybePromise<Conclusion>,
+  attempt: Attempt,
+  then: (it: Conclusion) => MaybePromise<T>,
+): MaybePromise<T> {
+  if (isThenable(conclusion))
+    return (conclusion as Promise<Conclusion>).then((it) => leave(it, attempt, then));
+  attempt.permit?.leave();
+  return then(conclusion);
 }
 
 /** Node's own functions throw an `AbortError` with the signal's reason as its cause. */

@@ -20,7 +20,20 @@ export function sendResult(
   reporter: Reporter,
 ): Step {
   function send(delivery: Delivery, reply: Message): MaybePromise<Outcome> {
-    // The handler's work is done, so a broker that is away or blocking is waited for.
+    try {
+      return (
+        replier.send(delivery, reply)?.then(
+          () => DONE,
+          (error) => persist(delivery, reply, error),
+        ) ?? DONE
+      );
+    } catch (error) {
+      return failed(error);
+    }
+  }
+
+  /** The handler's work is done, so a broker that is away or blocking is waited for. */
+  function persist(delivery: Delivery, reply: Message, firstError: unknown): Promise<Outcome> {
     const judge = (error: unknown): Outcome | Obstacle => {
       const waits = isRabbitError(error, 'PUBLISH_TIMEOUT', 'BUFFER_FULL');
       if (delivery.isRequest && (leadsNowhere(error) || (waits && hasExpired(delivery)))) {
@@ -30,13 +43,12 @@ export function sendResult(
       return waits ? obstacle(`a handler's result cannot be sent. ${messageOf(error)}`) : failed(error);
     };
     const again = async (): Promise<void> => replier.send(delivery, reply);
-    const persist = (error: unknown): Promise<Outcome> =>
-      keepTrying(delivery, state, () => again().then(() => DONE, judge), Promise.resolve(judge(error)));
-    try {
-      return replier.send(delivery, reply)?.then(() => DONE, persist) ?? DONE;
-    } catch (error) {
-      return failed(error);
-    }
+    return keepTrying(
+      delivery,
+      state,
+      () => again().then(() => DONE, judge),
+      Promise.resolve(judge(firstError)),
+    );
   }
 
   return (next) => (delivery, attempt) => {
