@@ -200,6 +200,32 @@ describe('bounds', () => {
     expect(backlog.size).toBe(most + 1);
   });
 
+  it("spares one exchange's older sends when another's overfill a silent broker's backlog", async () => {
+    const { template, driver, clock } = await warm({ maxPending: 3000 });
+    const older = Promise.all(numbers(2100).map((n) => codeOf(template.convertAndSend('x', '', n))));
+    const newer = Promise.all(numbers(1000).map((n) => codeOf(template.convertAndSend('y', '', n))));
+
+    await clock.advance(5500);
+    await driver.serve();
+
+    expect(new Set(await older)).toEqual(new Set(['ok']));
+    expect((await newer).filter((it) => it === 'BUFFER_FULL')).toHaveLength(100);
+  });
+
+  it('shares a channel among exchanges when the broker allows no more', async () => {
+    const { template, driver, clock } = await warm();
+    await Promise.all([template.convertAndSend('y', '', 0), driver.serve()]);
+    driver.channelMax = 1;
+
+    const codes = ['x', 'y'].map((exchange) => codeOf(template.convertAndSend(exchange, '', 1)));
+    await turn();
+    await clock.advance(200);
+
+    expect(driver.written.map(({ exchange }) => exchange)).toEqual(['y', 'x', 'y']);
+    await driver.serve();
+    expect(await Promise.all(codes)).toEqual(['ok', 'ok']);
+  });
+
   it('refuses the newest sends once the broker has been silent for 5 s', async () => {
     const { template, driver, clock } = await warm({ maxPending: 3000 });
     const codes = Promise.all(numbers(3100).map((n) => codeOf(template.convertAndSend('x', '', n))));

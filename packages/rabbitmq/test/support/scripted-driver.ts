@@ -136,6 +136,7 @@ export class ScriptedDriver {
   readonly nacked = new Set<Buffer>();
   readonly restarts: string[] = [];
   opened = 0;
+  channelMax = Infinity;
   electing = false;
   up = true;
   private observer: any;
@@ -147,6 +148,7 @@ export class ScriptedDriver {
       openChannel: async () => {
         await Promise.resolve();
         if (!this.up) throw new Error('The connection is down');
+        if (this.channels.size >= this.channelMax) throw new Error('No channels left to allocate');
         const channel = new ScriptedChannel(this);
         this.opened++;
         this.channels.add(channel);
