@@ -19,5 +19,7 @@ export default {
   globalTeardown: '<rootDir>/test/setup/stop-shared-broker.mjs',
   // More than the two cores of a small machine, since many tests only wait.
   maxWorkers: 3,
+  // Jest never frees a test file's ES modules.
+  workerIdleMemoryLimit: '1GB',
   testTimeout: 60_000,
 };

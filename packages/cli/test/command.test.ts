@@ -165,11 +165,11 @@ describe('warren', () => {
     expect([await h.depth('work'), await h.depth('work.dlq')]).toEqual([replayed, 10_000 - replayed]);
   });
 
-  it('reads 100,000 in a small heap, and loses none when it is killed while replaying them', async () => {
-    const count = 100_000;
+  it('reads 40,000 in a small heap, and loses none when it is killed while replaying them', async () => {
+    const count = 40_000;
     // Headers live on the heap, so these alone would need more than twice of it.
     const env = { NODE_OPTIONS: '--max-old-space-size=64' };
-    const trace = 'x'.repeat(1500);
+    const trace = 'x'.repeat(3750);
     await park(count, (i: number) => ({ headers: { ...parked('work', `No order ${i}`).headers, trace } }));
 
     const last = await warren(`dlq replay work.dlq --message-id ${count - 1}`, { env });

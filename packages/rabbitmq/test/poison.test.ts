@@ -37,10 +37,18 @@ it.concurrent.each<[string, Case]>([
     const done = () => new Set(handled.items).size + parked.items.length >= 100;
     const deaths = await consumers.restartUntil(done, handled, { listeners: { work } }, instances);
 
+    // Those that were handled just before a crash come again, and may not all have had their turn.
+    for (let left; (left = await h.depth('work')) > 0;) {
+      const all = handled.items.length + left;
+      expect(
+        await consumers.restartUntil(() => handled.items.length >= all, handled, { listeners: { work } }),
+      ).toBe(0);
+    }
+
     expect(bodiesOf(parked)).toEqual(poisonAt.map((n) => `{"name":"poison ${n}"}`));
     expect(parked.items[0]!.properties.headers!['x-exception-message']).toContain('The process died');
     expect(deaths).toBeLessThanOrEqual(8 * poisonAt.length);
-    expect([await h.depth('work'), await h.depth('work.crashes')]).toEqual([0, 0]);
+    expect(await h.depth('work.crashes')).toBe(0);
     if (work.queue === single) {
       const firsts = [...new Set<number>(handled.items)];
       const inLanes = work.keyed ? firsts.toSorted((a, b) => `${a}`.length - `${b}`.length) : firsts;

@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Channel, ChannelModel } from 'amqplib';
 import type { AddressedMessage, MessageProperties } from '../message/message.js';
 import { rememberAsTheyCame } from '../message/wire.js';
-import { mayBeMisread, mayLoseWireTypes, readProperties, writeProperties } from './properties-codec.js';
+import { mayBeMisread, hasHeadersToKeep, readProperties, writeProperties } from './properties-codec.js';
 
 interface PrivateConnection {
   stream: Socket;
@@ -94,7 +94,7 @@ export class AmqplibSocket {
       if (!whole) return frame;
       const decoded = frame.fields;
       const misread = mayBeMisread(decoded);
-      if (!misread && !mayLoseWireTypes(decoded)) return frame;
+      if (!misread && !hasHeadersToKeep(decoded)) return frame;
       const read = (forCopy: boolean): MessageProperties =>
         readProperties(bytes.subarray(PROPERTIES_START), decoded, forCopy);
       if (misread) frame.fields = read(false);

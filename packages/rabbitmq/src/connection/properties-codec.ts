@@ -56,9 +56,9 @@ export function mayBeMisread(it: MessageProperties): boolean {
   return (it.timestamp ?? 0) > Number.MAX_SAFE_INTEGER || holds(it, isMisread);
 }
 
-/** Whether a header may have had another wire type than amqplib would give it. A deadline is one that it wrote. */
-export function mayLoseWireTypes({ headers }: MessageProperties): boolean {
-  for (const name in headers) if (typeof headers[name] !== 'string' && name !== Header.deadline) return true;
+/** Whether a copy needs the frame: for wire types, and in case the handler changes a header. Our deadline does not. */
+export function hasHeadersToKeep({ headers }: MessageProperties): boolean {
+  for (const name in headers) if (name !== Header.deadline) return true;
   return false;
 }
 
