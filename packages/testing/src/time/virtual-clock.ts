@@ -30,7 +30,8 @@ export class VirtualClock implements Clock {
         signal?.removeEventListener('abort', end);
         resolve();
       };
-      const cancel = this.waits.at(this.waits.now + ms, end);
+      // Whole milliseconds, since sums of fractions would miss the end of an `advance()` by a rounding error.
+      const cancel = this.waits.at(this.waits.now + Math.ceil(ms), end);
       signal?.addEventListener('abort', end);
       this.turns.moved();
     });
