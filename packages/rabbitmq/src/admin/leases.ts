@@ -1,8 +1,7 @@
-import { setTimeout } from 'node:timers/promises';
 import type { Connection } from '../connection/connection.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
-import { ignore } from '../support/maybe-promise.js';
+import { pauseInBackground } from '../support/time.js';
 import type { Declarer } from './declarer.js';
 
 const INTERVAL = 20_000;
@@ -37,7 +36,7 @@ export class Leases {
   private async keepRenewing(): Promise<void> {
     const { broker } = this;
     for (;;) {
-      await setTimeout(INTERVAL, undefined, { signal: broker.closing, ref: false }).catch(ignore);
+      await pauseInBackground(INTERVAL, broker.closing);
       if (broker.closing.aborted) return;
       if (broker.canConsume) await this.renewAll();
     }

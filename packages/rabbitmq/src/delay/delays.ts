@@ -1,11 +1,10 @@
-import { setTimeout } from 'node:timers/promises';
 import type { HelperQueue } from '../admin/helper-queue.js';
 import type { Broker } from '../broker/broker.js';
 import { fixedUser } from '../connection/settings.js';
 import type { Containers } from '../listener/containers.js';
 import type { AddressedMessage } from '../message/message.js';
 import { isRabbitError } from '../support/errors.js';
-import { ignore } from '../support/maybe-promise.js';
+import { pauseInBackground } from '../support/time.js';
 import { AddressCheck } from './address-check.js';
 import { enclose, type Envelope } from './delayed-message.js';
 import { DelayMover } from './mover.js';
@@ -83,7 +82,7 @@ export class Delays {
       } catch (error) {
         if (isRabbitError(error, 'ACCESS_REFUSED')) return;
       }
-      await setTimeout(pause, undefined, { signal: broker.closing, ref: false }).catch(ignore);
+      await pauseInBackground(pause, broker.closing);
     }
   }
 }

@@ -41,9 +41,7 @@ export class HeldSends {
         if (!this.broker.canSend(send.message)) throw new Error('The broker is away');
         await work();
       } catch (error) {
-        const refusal = closing.aborted
-          ? send.givenUp('CLOSED', 'was unconfirmed when the application closed')
-          : refusalOf(send, error as Error);
+        const refusal = closing.aborted ? send.closed() : refusalOf(send, error as Error);
         if (refusal) send.become('settled', refusal);
         else await new Promise<void>((end) => sendClock.after(PAUSE, end));
       }

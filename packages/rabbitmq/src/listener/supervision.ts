@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueueInfo } from '../connection/driver.js';
-import { ignore } from '../support/maybe-promise.js';
+import { pauseInBackground } from '../support/time.js';
 import type { Consumer } from './consumer.js';
 import type { PipelineParts } from './pipeline.js';
 
@@ -24,7 +23,7 @@ export async function supervise(
   while (starvedChecks < CHECKS_TO_RENEW) {
     const { received, settled } = consumer;
     const { released } = gate;
-    await sleep(INTERVAL, undefined, { signal: consumer.closing, ref: false }).catch(ignore);
+    await pauseInBackground(INTERVAL, consumer.closing);
     const silent = (): boolean =>
       consumer.accepting && consumer.received === received && consumer.unsettled === 0;
     const queue = mayStarve && silent() ? await consumer.inspectQueue() : undefined;

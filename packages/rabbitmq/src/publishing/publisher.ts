@@ -125,7 +125,7 @@ export class Publisher {
   close(): void {
     this.cancelTick?.();
     for (const send of Array.from(this.lanes.values()).flatMap((lane) => lane.stuckSince(Infinity))) {
-      this.giveUp(send, send.givenUp('CLOSED', 'was unconfirmed when the application closed'));
+      this.giveUp(send, send.closed());
     }
   }
 

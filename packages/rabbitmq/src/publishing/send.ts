@@ -117,6 +117,10 @@ export class Send {
     return this.error(code, `${why}. ${fate}`, cause, this.channel ? 'unknown' : 'not-sent');
   }
 
+  closed(): RabbitError {
+    return this.givenUp('CLOSED', 'was unconfirmed when the application closed');
+  }
+
   aborted(): RabbitError {
     return this.givenUp('ABORTED', 'was given up by its signal', this.terms.signal?.reason);
   }

@@ -25,6 +25,11 @@ export const systemClock: Clock = {
   sleep: (ms, signal) => delay(ms, undefined, { signal }).catch(ignore),
 };
 
+/** A pause between background checks, which does not keep the process alive. It ends early if `signal` aborts. */
+export function pauseInBackground(ms: number, signal: AbortSignal): Promise<void> {
+  return delay(ms, undefined, { signal, ref: false }).catch(ignore);
+}
+
 export const timeOf = (clock: Clock): number => clock.monotonic?.() ?? clock.now();
 
 /** The wait after `failures` failures in a row: doubling from 100 ms up to 3 s, with jitter. */
