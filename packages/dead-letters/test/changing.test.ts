@@ -17,7 +17,7 @@ import {
   type DeadLetterService,
 } from 'nestjs-warren/dead-letters';
 import { startProxy, until } from '#servers';
-import { enclose } from '../../rabbitmq/src/delay/delayed-message.js';
+import { enclose } from '../../rabbitmq/src/template/delay/delayed-message.js';
 import { partitionQueue } from '../../rabbitmq/src/internal.js';
 import { routedCopy } from '../../rabbitmq/src/message/routed.js';
 import { quickRetry, useHarness } from '../../rabbitmq/test/support/harness.js';

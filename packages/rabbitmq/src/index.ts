@@ -1,6 +1,6 @@
 // The module and its decorators
 export { RabbitModule, type RabbitModuleAsyncOptions } from './nest/rabbit-module.js';
-export type { EnhancerKind, RabbitModuleOptions, TemplateOptions } from './options/module-options.js';
+export type { EnhancerKind, RabbitModuleOptions, TemplateOptions } from './broker/options/module-options.js';
 export type { Credentials, CredentialsSource } from './connection/settings.js';
 export {
   Declare,
@@ -72,7 +72,7 @@ export { InputOf, PayloadOf, ReplyInputOf, ReplyOf } from './contract/payload-ty
 // Listening
 export type { ManualAckContext, MessageContext } from './delivery/context.js';
 export type { KeyFunction } from './delivery/key.js';
-export type { RateLimit } from './gate/rate-limiter.js';
+export type { RateLimit } from './delivery/gate/rate-limiter.js';
 export type { Advice, AdviceFunction, AdviceSource } from './retry/advice.js';
 export type { HandlerOptions } from './listener/dispatch.js';
 export { RabbitListenerRegistry } from './listener/registry.js';
@@ -81,10 +81,10 @@ export type {
   ListenerBinding,
   ListenerOptions,
   ListenerOverride,
-} from './options/listener-options.js';
+} from './broker/options/listener-options.js';
 
 // Retry
-export type { CircuitBreakerOptions } from './gate/circuit-breaker.js';
+export type { CircuitBreakerOptions } from './delivery/gate/circuit-breaker.js';
 export { RetryAfterError } from './retry/retry-after.js';
 export { RetryInterceptorBuilder } from './retry/builder.js';
 export type { RetryPolicy } from './retry/policy.js';
@@ -108,7 +108,7 @@ export type {
 
 // The outbox
 export type { OutboxReport } from './inspection/outbox-health.js';
-export type { Outbox, OutboxBroker, OutboxEntry, OutboxMessage, OutboxStatus } from './outbox/outbox.js';
+export type { Outbox, OutboxBroker, OutboxEntry, OutboxMessage, OutboxStatus } from './broker/outbox.js';
 
 // Operations
 export type { ConnectionStatus } from './connection/connection.js';

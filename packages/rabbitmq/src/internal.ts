@@ -26,7 +26,7 @@ export { findDefinition, settingsOf, type QueueDefinition } from './admin/queue-
 export { explainRefusal } from './admin/refusals.js';
 export { brokerOf, type Broker } from './broker/broker-of.js';
 export { ReplyCode, replyCodeOf } from './connection/driver.js';
-export { disclose } from './delay/delayed-message.js';
+export { disclose } from './template/delay/delayed-message.js';
 export { copyForResend, isSpent } from './message/copies.js';
 export { inflated } from './message/gzip.js';
 export { isDeathRecord, isHistory } from './message/headers.js';

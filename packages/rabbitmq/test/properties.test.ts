@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { parseUrls } from '../src/connection/settings.js';
-import { DelayQueues, MAX_DELAY, SHORTEST_BUCKET } from '../src/delay/delay-queues.js';
+import { DelayQueues, MAX_DELAY, SHORTEST_BUCKET } from '../src/template/delay/delay-queues.js';
 import { scopedKey } from '../src/idempotency/record.js';
 import { assertEncodable } from '../src/message/encodable.js';
 import { copyForResend } from '../src/message/copies.js';

@@ -6,7 +6,7 @@ import {
   type IdempotencyStore,
   type ListenerOptions,
 } from 'nestjs-warren';
-import { Gate } from '../../rabbitmq/src/gate/gate.js';
+import { Gate } from '../../rabbitmq/src/delivery/gate/gate.js';
 import { MemoryChannel } from '../src/broker/memory-channel.js';
 import type { VirtualClock } from '../src/time/virtual-clock.js';
 import { numbers, seeded, useWork } from './support/listen.js';

@@ -19,7 +19,7 @@ import { endsWithin, realTime, type Clock, type SendClock } from '../support/tim
 import { valuesAmong, type ManagementAccess } from '../topology/declarable.js';
 import { describe, Topology } from '../topology/topology.js';
 import { managementAccess } from './management-access.js';
-import type { BrokerOptions } from '../options/module-options.js';
+import type { BrokerOptions } from './options/module-options.js';
 
 /** What all the brokers of one app share. */
 export interface AppServices {

@@ -1,4 +1,4 @@
-import { resolveOptions, type RabbitModuleOptions } from '../options/module-options.js';
+import { resolveOptions, type RabbitModuleOptions } from './options/module-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { Broker, type AppServices } from './broker.js';
 

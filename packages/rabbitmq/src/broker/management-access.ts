@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { resolveCredentials, type BrokerAddress } from '../connection/settings.js';
-import type { BrokerOptions } from '../options/module-options.js';
+import type { BrokerOptions } from './options/module-options.js';
 import { invalidOptions } from '../support/errors.js';
 import type { ManagementAccess } from '../topology/declarable.js';
 

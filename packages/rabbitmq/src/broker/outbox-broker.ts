@@ -1,6 +1,6 @@
 import { readProperties } from '../connection/properties-codec.js';
 import { parseUrls } from '../connection/settings.js';
-import type { OutboxBroker } from '../outbox/outbox.js';
+import type { OutboxBroker } from './outbox.js';
 import { invalidMessage, messageOf } from '../support/errors.js';
 import type { Broker } from './broker.js';
 

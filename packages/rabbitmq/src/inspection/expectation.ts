@@ -1,8 +1,8 @@
 import type { BrokerState } from '../admin/diff/broker-state.js';
 import type { Expectation, UsedQueue } from '../admin/diff/expectation.js';
 import type { Broker } from '../broker/broker.js';
-import { DelayQueues } from '../delay/delay-queues.js';
-import { delayGroupOf } from '../delay/delays.js';
+import { DelayQueues } from '../template/delay/delay-queues.js';
+import { delayGroupOf } from '../template/delay/delays.js';
 import type { ListenerContainer } from '../listener/container.js';
 import { crashQueue, parkingQueue, retryQueue } from '../retry/helper-queues.js';
 import { distinctWaits } from '../retry/policy.js';

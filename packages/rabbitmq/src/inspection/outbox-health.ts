@@ -1,5 +1,5 @@
 import type { Broker } from '../broker/broker.js';
-import type { OutboxStatus } from '../outbox/outbox.js';
+import type { OutboxStatus } from '../broker/outbox.js';
 import { messageOf } from '../support/errors.js';
 import { endsWithin } from '../support/time.js';
 

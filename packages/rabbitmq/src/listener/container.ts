@@ -2,7 +2,7 @@ import type { Broker } from '../broker/broker.js';
 import { ListenerState, type Phase } from '../delivery/listener-state.js';
 import { Reporter } from '../delivery/reporter.js';
 import type { Receive } from '../delivery/step.js';
-import { Gate } from '../gate/gate.js';
+import { Gate } from '../delivery/gate/gate.js';
 import { Blockers } from '../retry/blockers.js';
 import { Parking } from '../retry/parking.js';
 import { sharedAbortController } from '../support/abort.js';

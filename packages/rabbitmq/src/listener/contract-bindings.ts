@@ -1,6 +1,6 @@
 import { takesKey } from '../contract/addressing.js';
 import { titleOf, type MessageContract } from '../contract/message-contract.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { parseHelperName } from '../support/helper-names.js';
 import type { Binding } from '../topology/binding.js';

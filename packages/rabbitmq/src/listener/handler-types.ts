@@ -4,7 +4,7 @@ import type { MessageContract } from '../contract/message-contract.js';
 import type { Contracts, InputOf, PayloadOf, ReplyInputOf } from '../contract/payload-types.js';
 import type { MessageContext } from '../delivery/context.js';
 import type { KeyFunction } from '../delivery/key.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 
 export type Batch = ListenerOptions['batch'];
 

@@ -14,7 +14,7 @@ import {
   type ContainerOptions,
   type ListenerOptions,
   type ListenerOverride,
-} from '../options/listener-options.js';
+} from '../broker/options/listener-options.js';
 import { assertContractIsSet, contractBindings } from './contract-bindings.js';
 
 export interface ListenerLayers {

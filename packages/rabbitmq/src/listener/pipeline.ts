@@ -4,7 +4,7 @@ import { readKey } from '../delivery/key.js';
 import type { ListenerState } from '../delivery/listener-state.js';
 import type { Reporter } from '../delivery/reporter.js';
 import { chain, type Handle, type Receive } from '../delivery/step.js';
-import type { Gate } from '../gate/gate.js';
+import type { Gate } from '../delivery/gate/gate.js';
 import { deduplicateBatches, retryLeftOut } from '../idempotency/deduplicate-batch-step.js';
 import { deduplicate } from '../idempotency/deduplicate-step.js';
 import { isPack } from '../message/pack.js';

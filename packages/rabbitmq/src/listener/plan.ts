@@ -1,9 +1,9 @@
 import type { KeyFunction } from '../delivery/key.js';
-import type { CircuitBreakerOptions } from '../gate/circuit-breaker.js';
+import type { CircuitBreakerOptions } from '../delivery/gate/circuit-breaker.js';
 import type { IdempotencyOptions } from '../idempotency/claim.js';
 import type { IdempotencyStore } from '../idempotency/store.js';
 import { dueQueue, LONGEST_SUFFIX } from '../retry/helper-queues.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import type { Advice, AdviceFunction, AdviceSource } from '../retry/advice.js';
 import type { Processors } from '../retry/failed-copy.js';
 import { DEFAULT_RETRY, distinctWaits, HOLD_ORDER, type RetryPolicy } from '../retry/policy.js';

@@ -4,7 +4,7 @@ import type { Brokers } from '../broker/brokers.js';
 import type { Contracts } from '../contract/payload-types.js';
 import type { MessageContext } from '../delivery/context.js';
 import type { ListenerStatus } from '../monitoring/events.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import type { ListenerContainer } from './container.js';

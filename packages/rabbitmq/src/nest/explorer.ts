@@ -8,7 +8,7 @@ import { assertContractIsSet, assertContractsFit, contractsOf } from '../listene
 import { dispatchAmong, dispatchAmongContracts } from '../listener/dispatch.js';
 import type { Endpoint } from '../listener/endpoint.js';
 import { layerListener, type LayeredListener } from '../listener/layers.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { parseOptions } from '../support/option-schemas.js';
 import { isDeclarable, isUnfinished, valuesAmong } from '../topology/declarable.js';

@@ -1,5 +1,5 @@
 import type { ApplicationConfig } from '@nestjs/core';
-import type { BrokerOptions, EnhancerKind } from '../options/module-options.js';
+import type { BrokerOptions, EnhancerKind } from '../broker/options/module-options.js';
 
 const GETTERS: Record<EnhancerKind, (keyof ApplicationConfig)[]> = {
   guards: ['getGlobalGuards', 'getGlobalRequestGuards'],

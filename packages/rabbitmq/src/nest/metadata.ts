@@ -3,7 +3,7 @@ import type { PipeTransform, Type } from '@nestjs/common';
 import type { HandlerOptions } from '../listener/dispatch.js';
 import type { Destination } from '../listener/endpoint.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { sharedByCopies } from './injectables.js';
 

@@ -5,7 +5,7 @@ import { failed, type Handle } from '../delivery/step.js';
 import type { Endpoint } from '../listener/endpoint.js';
 import { contextOf, functionEndpoint, validationOf } from '../listener/invocation.js';
 import { checkingResults } from '../listener/result-check.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { callEnhanced, type Target } from './enhanced-call.js';
 import { HandlerHost } from './handler-host.js';
 import { enhancersOn, type Component, type Method } from './internals.js';

@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import type { MessageContract } from '../contract/message-contract.js';
 import type { MessageContext } from '../delivery/context.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
-import type { ListenerOptions } from '../options/listener-options.js';
+import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { customParameters, type CustomParameter } from './internals.js';
 import { recorded, type ParameterMetadata } from './metadata.js';

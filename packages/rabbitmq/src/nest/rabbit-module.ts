@@ -9,8 +9,8 @@ import {
 } from '@nestjs/common';
 import { RabbitAdmin } from '../admin/rabbit-admin.js';
 import { Broker } from '../broker/broker.js';
-import { Delays } from '../delay/delays.js';
-import type { RabbitModuleOptions } from '../options/module-options.js';
+import { Delays } from '../template/delay/delays.js';
+import type { RabbitModuleOptions } from '../broker/options/module-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { RabbitTemplate } from '../template/rabbit-template.js';
 import { RabbitApplication } from './application.js';

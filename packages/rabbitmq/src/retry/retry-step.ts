@@ -10,7 +10,7 @@ import {
   type Permit,
   type Receive,
 } from '../delivery/step.js';
-import type { Gate } from '../gate/gate.js';
+import type { Gate } from '../delivery/gate/gate.js';
 import { onAbort } from '../support/abort.js';
 import { isRabbitError } from '../support/errors.js';
 import { andThen, deferred, isThenable, type MaybePromise } from '../support/maybe-promise.js';

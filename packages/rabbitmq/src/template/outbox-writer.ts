@@ -2,7 +2,7 @@ import type { Broker } from '../broker/broker.js';
 import { writeProperties } from '../connection/properties-codec.js';
 import { assertInteger, inWireForm, MAX_TTL } from '../message/encodable.js';
 import { describeAddress, type AddressedMessage } from '../message/message.js';
-import type { Outbox, OutboxEntry } from '../outbox/outbox.js';
+import type { Outbox, OutboxEntry } from '../broker/outbox.js';
 import { invalidMessage, invalidOptions, isRabbitError, messageOf, RabbitError } from '../support/errors.js';
 import { deferred, ignore, type Deferred } from '../support/maybe-promise.js';
 import type { SendOptions } from './send-options.js';

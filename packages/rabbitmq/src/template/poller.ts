@@ -4,7 +4,7 @@ import { ChannelPool } from '../connection/channel-pool.js';
 import type { DriverChannel } from '../connection/driver.js';
 import { Delivery, type DeliverySource } from '../delivery/delivery.js';
 import { DONE, RETURNED, type Failed, type Handle, type Receive } from '../delivery/step.js';
-import { Lanes } from '../gate/lanes.js';
+import { Lanes } from '../delivery/gate/lanes.js';
 import { open } from '../listener/steps/open.js';
 import type { ReceivedMessage } from '../message/message.js';
 import { Parking } from '../retry/parking.js';

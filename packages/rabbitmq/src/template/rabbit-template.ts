@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Broker } from '../broker/broker.js';
 import type { MessageContract } from '../contract/message-contract.js';
 import type { InputOf, ReplyOf } from '../contract/payload-types.js';
-import type { Delays } from '../delay/delays.js';
+import type { Delays } from './delay/delays.js';
 import type { MessageContext } from '../delivery/context.js';
 import { failed, failedForGood } from '../delivery/step.js';
 import { functionEndpoint, outcomeOf } from '../listener/invocation.js';

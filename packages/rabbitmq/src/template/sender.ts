@@ -1,8 +1,8 @@
 import { viaHelper } from '../admin/helper-queue.js';
 import type { Broker } from '../broker/broker.js';
-import { MAX_DELAY } from '../delay/delay-queues.js';
-import type { Delays, Enclosed } from '../delay/delays.js';
-import { HeldSends } from '../delay/held-sends.js';
+import { MAX_DELAY } from './delay/delay-queues.js';
+import type { Delays, Enclosed } from './delay/delays.js';
+import { HeldSends } from './delay/held-sends.js';
 import { assertInteger, inWireForm } from '../message/encodable.js';
 import type { AddressedMessage, ReturnedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';

@@ -1,6 +1,6 @@
 import { RabbitTemplate, type AddressedMessage, type RabbitModuleOptions } from 'nestjs-warren';
 import { Broker } from '../../src/broker/broker.js';
-import { resolveOptions } from '../../src/options/module-options.js';
+import { resolveOptions } from '../../src/broker/options/module-options.js';
 import { systemClock } from '../../src/support/time.js';
 
 export const turn = () => new Promise((resolve) => setImmediate(resolve));

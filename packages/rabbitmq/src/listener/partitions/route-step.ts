@@ -4,7 +4,7 @@ import { keepTrying, obstacle, type Obstacle } from '../../delivery/keep-trying.
 import { readKey, type KeyFunction } from '../../delivery/key.js';
 import type { ListenerState } from '../../delivery/listener-state.js';
 import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
-import { Lanes } from '../../gate/lanes.js';
+import { Lanes } from '../../delivery/gate/lanes.js';
 import { addressed, type AddressedMessage } from '../../message/message.js';
 import { memberBits, routedCopy } from '../../message/routed.js';
 import { isIncomplete } from '../../retry/failed-copy.js';

@@ -10,7 +10,7 @@ import {
   type Permit,
   type Step,
 } from '../../delivery/step.js';
-import { BATCH_TIMEOUT, type Gate } from '../../gate/gate.js';
+import { BATCH_TIMEOUT, type Gate } from '../../delivery/gate/gate.js';
 import { askedWait } from '../../retry/retry-after.js';
 import { isStop } from '../../retry/retry-step.js';
 import { isRabbitError } from '../../support/errors.js';

@@ -3,7 +3,7 @@
 import type { Delivery } from '../../delivery/delivery.js';
 import { readKey, type KeyFunction } from '../../delivery/key.js';
 import { RETURNED, type Receive, type Step } from '../../delivery/step.js';
-import type { Gate } from '../../gate/gate.js';
+import type { Gate } from '../../delivery/gate/gate.js';
 import { whenLoopIsFree } from '../../support/event-loop.js';
 
 /** Holds back a delivery that costs something to open, and those behind it, until the gate has a use for it. */

@@ -1,8 +1,8 @@
 import type { ConnectionOptions } from 'node:tls';
 import { z } from 'zod';
-import type { CredentialsSource } from '../connection/settings.js';
-import { contractsSchema, type MessageContract } from '../contract/message-contract.js';
-import type { IdempotencyStore } from '../idempotency/store.js';
+import type { CredentialsSource } from '../../connection/settings.js';
+import { contractsSchema, type MessageContract } from '../../contract/message-contract.js';
+import type { IdempotencyStore } from '../../idempotency/store.js';
 import {
   containerSchema,
   converter,
@@ -11,11 +11,11 @@ import {
   type ContainerOptions,
   type ListenerOverride,
 } from './listener-options.js';
-import type { MessageConverter } from '../message/converter.js';
-import { JsonMessageConverter } from '../message/json-converter.js';
-import type { MessagePostProcessor } from '../message/message.js';
-import type { Outbox } from '../outbox/outbox.js';
-import { callback, flag, implementing, integer, parseOptions } from '../support/option-schemas.js';
+import type { MessageConverter } from '../../message/converter.js';
+import { JsonMessageConverter } from '../../message/json-converter.js';
+import type { MessagePostProcessor } from '../../message/message.js';
+import type { Outbox } from '../outbox.js';
+import { callback, flag, implementing, integer, parseOptions } from '../../support/option-schemas.js';
 
 const ENHANCER_KINDS = ['guards', 'interceptors', 'pipes', 'filters'] as const;
 

@@ -1,12 +1,12 @@
-import { leadsNowhere, viaHelper } from '../admin/helper-queue.js';
-import type { Broker } from '../broker/broker.js';
-import type { Delivery } from '../delivery/delivery.js';
-import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../delivery/step.js';
-import type { Containers } from '../listener/containers.js';
-import { layerListener } from '../listener/layers.js';
-import { RetryInterceptorBuilder } from '../retry/builder.js';
-import { isRabbitError } from '../support/errors.js';
-import { ignore } from '../support/maybe-promise.js';
+import { leadsNowhere, viaHelper } from '../../admin/helper-queue.js';
+import type { Broker } from '../../broker/broker.js';
+import type { Delivery } from '../../delivery/delivery.js';
+import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../../delivery/step.js';
+import type { Containers } from '../../listener/containers.js';
+import { layerListener } from '../../listener/layers.js';
+import { RetryInterceptorBuilder } from '../../retry/builder.js';
+import { isRabbitError } from '../../support/errors.js';
+import { ignore } from '../../support/maybe-promise.js';
 import { DelayQueues, SHORTEST_BUCKET } from './delay-queues.js';
 import { enclose, envelopeOf, type Envelope } from './delayed-message.js';
 

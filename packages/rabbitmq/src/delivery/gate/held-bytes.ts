@@ -1,4 +1,4 @@
-import type { Delivery, DeliverySource } from '../delivery/delivery.js';
+import type { Delivery, DeliverySource } from '../delivery.js';
 
 const MOST_BYTES = 64 * 2 ** 20;
 /** About what a delivery that waits costs beside its body. */

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import type { HelperQueue } from '../admin/helper-queue.js';
-import { HelperName } from '../support/helper-names.js';
-import { OwnQueue, type Queue } from '../topology/queue.js';
+import type { HelperQueue } from '../../admin/helper-queue.js';
+import { HelperName } from '../../support/helper-names.js';
+import { OwnQueue, type Queue } from '../../topology/queue.js';
 
 // These names and arguments are stored on users' brokers: never change them.
 

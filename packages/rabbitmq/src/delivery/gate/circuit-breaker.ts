@@ -1,5 +1,5 @@
-import type { ListenerState } from '../delivery/listener-state.js';
-import { messageOf } from '../support/errors.js';
+import type { ListenerState } from '../listener-state.js';
+import { messageOf } from '../../support/errors.js';
 
 /** The `circuitBreaker` option. */
 export interface CircuitBreakerOptions {

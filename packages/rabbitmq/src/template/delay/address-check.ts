@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
-import type { Broker } from '../broker/broker.js';
-import { ChannelPool } from '../connection/channel-pool.js';
-import type { Address } from '../message/message.js';
+import type { Broker } from '../../broker/broker.js';
+import { ChannelPool } from '../../connection/channel-pool.js';
+import type { Address } from '../../message/message.js';
 
 const CHANNELS = 2;
 const REMEMBERED = { max: 1000, ttl: 5000 };

@@ -1,11 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
 import Denque from 'denque';
-import type { Delivery, DeliverySource } from '../delivery/delivery.js';
-import type { ListenerState } from '../delivery/listener-state.js';
-import { RETURNED, type Outcome, type Permit, type Receive } from '../delivery/step.js';
-import { Alarm } from '../support/alarm.js';
-import type { MaybePromise } from '../support/maybe-promise.js';
-import { timeOf, type Clock } from '../support/time.js';
+import type { Delivery, DeliverySource } from '../delivery.js';
+import type { ListenerState } from '../listener-state.js';
+import { RETURNED, type Outcome, type Permit, type Receive } from '../step.js';
+import { Alarm } from '../../support/alarm.js';
+import type { MaybePromise } from '../../support/maybe-promise.js';
+import { timeOf, type Clock } from '../../support/time.js';
 import { CircuitBreaker, type CircuitBreakerOptions } from './circuit-breaker.js';
 import { HeldBytes } from './held-bytes.js';
 import { Lanes } from './lanes.js';

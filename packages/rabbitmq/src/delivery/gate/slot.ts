@@ -1,5 +1,5 @@
-import type { Delivery } from '../delivery/delivery.js';
-import type { Permit } from '../delivery/step.js';
+import type { Delivery } from '../delivery.js';
+import type { Permit } from '../step.js';
 
 export interface SlotOwner {
   mayStart(delivery: Delivery): boolean;

@@ -1,8 +1,8 @@
-import { Header } from '../message/headers.js';
-import type { Address, AddressedMessage, Message, MessageProperties } from '../message/message.js';
-import { asTheyCame, rememberAsTheyCame } from '../message/wire.js';
-import type { HelperQueue } from '../admin/helper-queue.js';
-import { invalidMessage } from '../support/errors.js';
+import { Header } from '../../message/headers.js';
+import type { Address, AddressedMessage, Message, MessageProperties } from '../../message/message.js';
+import { asTheyCame, rememberAsTheyCame } from '../../message/wire.js';
+import type { HelperQueue } from '../../admin/helper-queue.js';
+import { invalidMessage } from '../../support/errors.js';
 
 // The envelope is stored on users' brokers: never change its fields.
 

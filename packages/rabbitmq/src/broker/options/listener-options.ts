@@ -1,16 +1,16 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
-import { contractsSchema, type MessageContract } from '../contract/message-contract.js';
-import type { KeyFunction } from '../delivery/key.js';
-import type { CircuitBreakerOptions } from '../gate/circuit-breaker.js';
-import type { RateLimit } from '../gate/rate-limiter.js';
-import type { IdempotencyOptions } from '../idempotency/claim.js';
-import type { MessageConverter, PayloadClass } from '../message/converter.js';
-import { MAX_TTL } from '../message/encodable.js';
-import type { MessagePostProcessor } from '../message/message.js';
-import type { Advice, AdviceSource } from '../retry/advice.js';
-import type { ErrorMatcher, RecovererSource, RetryPolicy } from '../retry/policy.js';
-import type { MessageRecoverer } from '../retry/recoverers.js';
+import { contractsSchema, type MessageContract } from '../../contract/message-contract.js';
+import type { KeyFunction } from '../../delivery/key.js';
+import type { CircuitBreakerOptions } from '../../delivery/gate/circuit-breaker.js';
+import type { RateLimit } from '../../delivery/gate/rate-limiter.js';
+import type { IdempotencyOptions } from '../../idempotency/claim.js';
+import type { MessageConverter, PayloadClass } from '../../message/converter.js';
+import { MAX_TTL } from '../../message/encodable.js';
+import type { MessagePostProcessor } from '../../message/message.js';
+import type { Advice, AdviceSource } from '../../retry/advice.js';
+import type { ErrorMatcher, RecovererSource, RetryPolicy } from '../../retry/policy.js';
+import type { MessageRecoverer } from '../../retry/recoverers.js';
 import {
   callback,
   flag,
@@ -18,11 +18,11 @@ import {
   integer,
   oneOrMany,
   standardSchema,
-} from '../support/option-schemas.js';
-import { valueOrName, type Arguments } from '../topology/declarable.js';
-import type { Exchange } from '../topology/exchange.js';
-import { MAX_PARTITIONS } from '../topology/partitions.js';
-import type { Queue } from '../topology/queue.js';
+} from '../../support/option-schemas.js';
+import { valueOrName, type Arguments } from '../../topology/declarable.js';
+import type { Exchange } from '../../topology/exchange.js';
+import { MAX_PARTITIONS } from '../../topology/partitions.js';
+import type { Queue } from '../../topology/queue.js';
 
 /** A queue to listen to, and how it is bound. Values are declared; names refer. */
 export interface ListenerBinding {

@@ -1,9 +1,9 @@
-import type { Broker } from '../broker/broker.js';
-import { ReplyCode, replyCodeOf } from '../connection/driver.js';
-import type { AddressedMessage } from '../message/message.js';
-import type { Send, SendTerms } from '../publishing/send.js';
-import { isRabbitError, type RabbitError } from '../support/errors.js';
-import { deferred } from '../support/maybe-promise.js';
+import type { Broker } from '../../broker/broker.js';
+import { ReplyCode, replyCodeOf } from '../../connection/driver.js';
+import type { AddressedMessage } from '../../message/message.js';
+import type { Send, SendTerms } from '../../publishing/send.js';
+import { isRabbitError, type RabbitError } from '../../support/errors.js';
+import { deferred } from '../../support/maybe-promise.js';
 
 const PAUSE = 250;
 

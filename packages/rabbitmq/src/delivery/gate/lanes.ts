@@ -1,6 +1,6 @@
-import type { Delivery, DeliverySource } from '../delivery/delivery.js';
-import { RETURNED, type Outcome, type Receive } from '../delivery/step.js';
-import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
+import type { Delivery, DeliverySource } from '../delivery.js';
+import { RETURNED, type Outcome, type Receive } from '../step.js';
+import { isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { HeldBytes } from './held-bytes.js';
 
 /** The latest delivery of a key. */
