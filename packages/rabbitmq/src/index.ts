@@ -74,7 +74,7 @@ export type { ManualAckContext, MessageContext } from './delivery/context.js';
 export type { KeyFunction } from './delivery/key.js';
 export type { RateLimit } from './delivery/gate/rate-limiter.js';
 export type { Advice, AdviceFunction, AdviceSource } from './retry/advice.js';
-export type { HandlerOptions } from './listener/dispatch.js';
+export type { HandlerOptions } from './listener/endpoint/dispatch.js';
 export { RabbitListenerRegistry } from './listener/registry.js';
 export type {
   ContainerOptions,

@@ -2,7 +2,7 @@ import type { Brokers } from '../broker/brokers.js';
 import type { MessageContract } from '../contract/message-contract.js';
 import type { ListenerContainer } from '../listener/container.js';
 import type { Containers } from '../listener/containers.js';
-import type { Destination, HandlerDescription } from '../listener/endpoint.js';
+import type { Destination, HandlerDescription } from '../listener/endpoint/endpoint.js';
 import { distinctWaits } from '../retry/policy.js';
 import type { RepublishMessageRecoverer } from '../retry/recoverers.js';
 import { HelperName } from '../support/helper-names.js';

@@ -9,7 +9,7 @@ import { RabbitError } from '../support/errors.js';
 import { deferred, ignore, isThenable } from '../support/maybe-promise.js';
 import { endsWithin, type Clock } from '../support/time.js';
 import { Acknowledger } from './acknowledger.js';
-import type { ListenerPlan } from './plan.js';
+import type { ListenerPlan } from './plan/plan.js';
 
 const CLOSE_TIMEOUT = 2000;
 export const CANCELLED = 'the broker cancelled its consumer';

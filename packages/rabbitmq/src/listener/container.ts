@@ -3,7 +3,7 @@ import { ListenerState, type Phase } from '../delivery/listener-state.js';
 import { Reporter } from '../delivery/reporter.js';
 import type { Receive } from '../delivery/step.js';
 import { Gate } from '../delivery/gate/gate.js';
-import { Blockers } from '../retry/blockers.js';
+import { Blockers } from '../retry/blocking-messages.js';
 import { Parking } from '../retry/parking.js';
 import { sharedAbortController } from '../support/abort.js';
 import { RabbitError } from '../support/errors.js';
@@ -12,7 +12,7 @@ import { Consumer } from './consumer.js';
 import { partitionedFeeds } from './partitions/partitioned-feeds.js';
 import { UnpartitionedFeed } from './partitions/unpartitioned-feed.js';
 import { composePipeline } from './pipeline.js';
-import type { ListenerPlan } from './plan.js';
+import type { ListenerPlan } from './plan/plan.js';
 import { QueueFeed } from './queue-feed.js';
 import {
   Subscription,

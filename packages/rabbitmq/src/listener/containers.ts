@@ -5,10 +5,10 @@ import { ignore } from '../support/maybe-promise.js';
 import { endsWithin } from '../support/time.js';
 import { identityOf } from '../topology/topology.js';
 import { ListenerContainer } from './container.js';
-import { contractsOf } from './contract-bindings.js';
-import type { Endpoint } from './endpoint.js';
+import { contractsOf } from './plan/contract-bindings.js';
+import type { Endpoint } from './endpoint/endpoint.js';
 import type { LayeredListener } from './layers.js';
-import { planListener, type ListenerPlan, type PlanningContext } from './plan.js';
+import { planListener, type ListenerPlan, type PlanningContext } from './plan/plan.js';
 
 /** All the listeners of an app, and their common start and stop. */
 export class Containers {

@@ -15,7 +15,7 @@ import {
   type ListenerOptions,
   type ListenerOverride,
 } from '../broker/options/listener-options.js';
-import { assertContractIsSet, contractBindings } from './contract-bindings.js';
+import { assertContractIsSet, contractBindings } from './plan/contract-bindings.js';
 
 export interface ListenerLayers {
   listenerDefaults: ContainerOptions;

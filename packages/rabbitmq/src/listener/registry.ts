@@ -9,13 +9,13 @@ import { invalidOptions } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
 import type { ListenerContainer } from './container.js';
 import type { Containers } from './containers.js';
-import { assertContractsFit, contractsOf } from './contract-bindings.js';
-import { dispatchAmongContracts } from './dispatch.js';
-import type { Endpoint } from './endpoint.js';
-import type { Batch, IfTyped, Received, Returned, TypedListenerOptions } from './handler-types.js';
-import { functionEndpoint } from './invocation.js';
+import { assertContractsFit, contractsOf } from './plan/contract-bindings.js';
+import { dispatchAmongContracts } from './endpoint/dispatch.js';
+import type { Endpoint } from './endpoint/endpoint.js';
+import type { Batch, IfTyped, Received, Returned, TypedListenerOptions } from './endpoint/handler-types.js';
+import { functionEndpoint } from './endpoint/invocation.js';
 import { layerListener } from './layers.js';
-import { checkingResults } from './result-check.js';
+import { checkingResults } from './endpoint/result-check.js';
 
 /** Starts, stops, inspects and adds listeners at run time. The id given to a listener on several queues names them all. */
 export class RabbitListenerRegistry {

@@ -2,15 +2,15 @@ import type { Type } from '@nestjs/common';
 import { addressOf } from '../contract/addressing.js';
 import type { MessageContract } from '../contract/message-contract.js';
 import type { Contracts, InputOf, PayloadOf, ReplyInputOf } from '../contract/payload-types.js';
-import type { HandlerOptions } from '../listener/dispatch.js';
-import type { Destination } from '../listener/endpoint.js';
+import type { HandlerOptions } from '../listener/endpoint/dispatch.js';
+import type { Destination } from '../listener/endpoint/endpoint.js';
 import type {
   Batch,
   HandlerDecorator,
   IfTyped,
   Received,
   TypedListenerOptions,
-} from '../listener/handler-types.js';
+} from '../listener/endpoint/handler-types.js';
 import type { PayloadTarget } from '../message/payload-binding.js';
 import { parseAddress } from '../message/reply-to.js';
 import { invalidOptions, messageOf } from '../support/errors.js';

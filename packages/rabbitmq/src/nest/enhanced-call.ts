@@ -1,7 +1,7 @@
 import { HttpException } from '@nestjs/common';
 import type { Delivery } from '../delivery/delivery.js';
 import { failed, failedForGood, type Attempt, type Outcome } from '../delivery/step.js';
-import { callWhenFree, outcomeOf, payloadsOf } from '../listener/invocation.js';
+import { callWhenFree, outcomeOf, payloadsOf } from '../listener/endpoint/invocation.js';
 import { bindPayload } from '../message/payload-binding.js';
 import { messageOf, RabbitError } from '../support/errors.js';
 import { Log } from '../support/log.js';

@@ -4,7 +4,7 @@ import { DONE, type Receive, type Step } from '../delivery/step.js';
 import { messageOf } from '../support/errors.js';
 import type { Arguments } from '../topology/declarable.js';
 import type { WaitInBroker } from './broker-wait.js';
-import { deliveriesOf } from './crash-guard.js';
+import { deliveriesOf } from './crash-guard/guard.js';
 import type { Parking } from './parking.js';
 
 /** RabbitMQ 4's, for a quorum queue that states none. */

@@ -16,7 +16,7 @@ import { isRabbitError } from '../support/errors.js';
 import { andThen, deferred, isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { Clock } from '../support/time.js';
 import { advised, type AdviceFunction } from './advice.js';
-import type { Blockers, Retrying } from './blockers.js';
+import type { Blockers, Retrying } from './blocking-messages.js';
 import type { WaitInBroker } from './broker-wait.js';
 import { isWorthRetrying, waitAfter, type RetryPolicy } from './policy.js';
 import { isRejection } from './recoverers.js';

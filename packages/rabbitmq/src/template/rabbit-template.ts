@@ -5,7 +5,7 @@ import type { InputOf, ReplyOf } from '../contract/payload-types.js';
 import type { Delays } from './delay/delays.js';
 import type { MessageContext } from '../delivery/context.js';
 import { failed, failedForGood } from '../delivery/step.js';
-import { functionEndpoint, outcomeOf } from '../listener/invocation.js';
+import { functionEndpoint, outcomeOf } from '../listener/endpoint/invocation.js';
 import { inWireForm } from '../message/encodable.js';
 import { addressed, type Address, type Message } from '../message/message.js';
 import type { PayloadTarget } from '../message/payload-binding.js';

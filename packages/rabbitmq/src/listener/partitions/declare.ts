@@ -3,7 +3,7 @@ import { differenceOf } from '../../admin/refusals.js';
 import type { Broker } from '../../broker/broker.js';
 import { RabbitError } from '../../support/errors.js';
 import { partitionCountIn, partitionQueue } from '../../topology/partitions.js';
-import type { ListenerPlan } from '../plan.js';
+import type { ListenerPlan } from '../plan/plan.js';
 
 const remedy = (queue: string): string =>
   `first deploy the listener without partitions, which empties them, and then delete the queues "${queue}.partition.<n>".`;

@@ -1,7 +1,7 @@
 import { onAbort } from '../../support/abort.js';
 import { HelperName } from '../../support/helper-names.js';
 import type { PipelineParts } from '../pipeline.js';
-import type { ListenerPlan } from '../plan.js';
+import type { ListenerPlan } from '../plan/plan.js';
 import type { QueueFeed } from '../queue-feed.js';
 import type { Feed, Terms } from '../subscription.js';
 import { declarePartition } from './declare.js';

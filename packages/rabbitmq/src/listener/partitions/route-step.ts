@@ -13,7 +13,7 @@ import { whenLoopIsFree } from '../../support/event-loop.js';
 import { HelperName } from '../../support/helper-names.js';
 import { deferred, type MaybePromise } from '../../support/maybe-promise.js';
 import { partitionOf } from '../../topology/partitions.js';
-import type { ListenerPlan } from '../plan.js';
+import type { ListenerPlan } from '../plan/plan.js';
 import { opened, outcomeOfAll } from '../steps/open.js';
 
 interface RouteParts {

@@ -1,6 +1,6 @@
 import { failedForGood, type Step } from '../../delivery/step.js';
 import { isThenable } from '../../support/maybe-promise.js';
-import type { Endpoint } from '../endpoint.js';
+import type { Endpoint } from '../endpoint/endpoint.js';
 
 /** A duplicate is not handled again, but its kept result goes to the `@SendTo` address of the handler that it is for. */
 export function chooseHandler(choose: NonNullable<Endpoint['choose']>): Step {

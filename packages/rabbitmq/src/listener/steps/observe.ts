@@ -1,7 +1,7 @@
 import type { Connection } from '../../connection/connection.js';
 import type { Step } from '../../delivery/step.js';
 import type { Instrumentation } from '../../monitoring/instrumentation.js';
-import type { ListenerPlan } from '../plan.js';
+import type { ListenerPlan } from '../plan/plan.js';
 
 /** Shows each attempt to the app's instrumentation. */
 export function observeAttempts(

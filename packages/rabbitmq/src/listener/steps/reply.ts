@@ -10,7 +10,7 @@ import type { Recover } from '../../retry/recovery.js';
 import { isRabbitError, messageOf } from '../../support/errors.js';
 import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
 import { errorText } from '../../support/trace.js';
-import type { Replier } from '../replier.js';
+import type { Replier } from './replier.js';
 
 /** Sends a result on, confirmed before the ack. Drops a request whose caller has stopped waiting. */
 export function sendResult(

@@ -1,9 +1,9 @@
-import { contractIdentity } from '../contract/addressing.js';
-import { areVersionsOfOne, type Labelled } from '../contract/matching.js';
-import { titleOf, type MessageContract } from '../contract/message-contract.js';
-import type { Delivery } from '../delivery/delivery.js';
-import { Header } from '../message/headers.js';
-import { invalidMessage, invalidOptions, messageOf, type RabbitError } from '../support/errors.js';
+import { contractIdentity } from '../../contract/addressing.js';
+import { areVersionsOfOne, type Labelled } from '../../contract/matching.js';
+import { titleOf, type MessageContract } from '../../contract/message-contract.js';
+import type { Delivery } from '../../delivery/delivery.js';
+import { Header } from '../../message/headers.js';
+import { invalidMessage, invalidOptions, messageOf, type RabbitError } from '../../support/errors.js';
 import type { Endpoint } from './endpoint.js';
 
 /** A handler, as it takes the messages of one contract. */

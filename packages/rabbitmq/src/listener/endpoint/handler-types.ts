@@ -1,10 +1,10 @@
 // What the compiler checks of a handler that has a contract. Without a contract, nothing is checked.
 import type { Observable } from 'rxjs';
-import type { MessageContract } from '../contract/message-contract.js';
-import type { Contracts, InputOf, PayloadOf, ReplyInputOf } from '../contract/payload-types.js';
-import type { MessageContext } from '../delivery/context.js';
-import type { KeyFunction } from '../delivery/key.js';
-import type { ListenerOptions } from '../broker/options/listener-options.js';
+import type { MessageContract } from '../../contract/message-contract.js';
+import type { Contracts, InputOf, PayloadOf, ReplyInputOf } from '../../contract/payload-types.js';
+import type { MessageContext } from '../../delivery/context.js';
+import type { KeyFunction } from '../../delivery/key.js';
+import type { ListenerOptions } from '../../broker/options/listener-options.js';
 
 export type Batch = ListenerOptions['batch'];
 

@@ -1,18 +1,22 @@
-import type { KeyFunction } from '../delivery/key.js';
-import type { CircuitBreakerOptions } from '../delivery/gate/circuit-breaker.js';
-import type { IdempotencyOptions } from '../idempotency/claim.js';
-import type { IdempotencyStore } from '../idempotency/store.js';
-import { dueQueue, LONGEST_SUFFIX } from '../retry/helper-queues.js';
-import type { ListenerOptions } from '../broker/options/listener-options.js';
-import type { Advice, AdviceFunction, AdviceSource } from '../retry/advice.js';
-import type { Processors } from '../retry/failed-copy.js';
-import { DEFAULT_RETRY, distinctWaits, HOLD_ORDER, type RetryPolicy } from '../retry/policy.js';
-import { leavesItToBroker, RepublishMessageRecoverer, type MessageRecoverer } from '../retry/recoverers.js';
-import { invalidOptions } from '../support/errors.js';
-import { SHORT_STRING_BYTES } from '../support/text.js';
-import type { Queue } from '../topology/queue.js';
-import type { Endpoint } from './endpoint.js';
-import type { LayeredListener } from './layers.js';
+import type { KeyFunction } from '../../delivery/key.js';
+import type { CircuitBreakerOptions } from '../../delivery/gate/circuit-breaker.js';
+import type { IdempotencyOptions } from '../../idempotency/claim.js';
+import type { IdempotencyStore } from '../../idempotency/store.js';
+import { dueQueue, LONGEST_SUFFIX } from '../../retry/helper-queues.js';
+import type { ListenerOptions } from '../../broker/options/listener-options.js';
+import type { Advice, AdviceFunction, AdviceSource } from '../../retry/advice.js';
+import type { Processors } from '../../retry/failed-copy.js';
+import { DEFAULT_RETRY, distinctWaits, HOLD_ORDER, type RetryPolicy } from '../../retry/policy.js';
+import {
+  leavesItToBroker,
+  RepublishMessageRecoverer,
+  type MessageRecoverer,
+} from '../../retry/recoverers.js';
+import { invalidOptions } from '../../support/errors.js';
+import { SHORT_STRING_BYTES } from '../../support/text.js';
+import type { Queue } from '../../topology/queue.js';
+import type { Endpoint } from '../endpoint/endpoint.js';
+import type { LayeredListener } from '../layers.js';
 
 /** A listener with every default resolved. */
 export interface ListenerPlan extends LayeredListener {

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import type { Declarer } from '../admin/declarer.js';
-import type { DriverChannel } from '../connection/driver.js';
-import type { Reporter } from '../delivery/reporter.js';
-import type { ReceivedMessage } from '../message/message.js';
-import type { Publisher } from '../publishing/publisher.js';
-import type { Changes } from '../support/changes.js';
-import { messageOf } from '../support/errors.js';
-import { endsWithin, systemClock } from '../support/time.js';
-import type { Queue } from '../topology/queue.js';
+import type { Declarer } from '../../admin/declarer.js';
+import type { DriverChannel } from '../../connection/driver.js';
+import type { Reporter } from '../../delivery/reporter.js';
+import type { ReceivedMessage } from '../../message/message.js';
+import type { Publisher } from '../../publishing/publisher.js';
+import type { Changes } from '../../support/changes.js';
+import { messageOf } from '../../support/errors.js';
+import { endsWithin, systemClock } from '../../support/time.js';
+import type { Queue } from '../../topology/queue.js';
 
 export interface MarksBroker {
   readonly canPublish: boolean;

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { labelsOf } from '../contract/addressing.js';
-import type { Delivery } from '../delivery/delivery.js';
-import type { Reply } from '../message/converter.js';
-import { Header } from '../message/headers.js';
+import { labelsOf } from '../../contract/addressing.js';
+import type { Delivery } from '../../delivery/delivery.js';
+import type { Reply } from '../../message/converter.js';
+import { Header } from '../../message/headers.js';
 import {
   addressed,
   mergeProperties,
@@ -11,15 +11,15 @@ import {
   withHeaders,
   type Address,
   type Message,
-} from '../message/message.js';
-import { outgoing, type OutgoingRules } from '../message/outgoing.js';
-import { isDirectReply, replyAddresses } from '../message/reply-to.js';
-import { bytesOf } from '../message/wire.js';
-import { leadsNowhere } from '../admin/helper-queue.js';
-import type { Publisher } from '../publishing/publisher.js';
-import { isRabbitError } from '../support/errors.js';
-import type { MaybePromise } from '../support/maybe-promise.js';
-import type { Endpoint } from './endpoint.js';
+} from '../../message/message.js';
+import { outgoing, type OutgoingRules } from '../../message/outgoing.js';
+import { isDirectReply, replyAddresses } from '../../message/reply-to.js';
+import { bytesOf } from '../../message/wire.js';
+import { leadsNowhere } from '../../admin/helper-queue.js';
+import type { Publisher } from '../../publishing/publisher.js';
+import { isRabbitError } from '../../support/errors.js';
+import type { MaybePromise } from '../../support/maybe-promise.js';
+import type { Endpoint } from '../endpoint/endpoint.js';
 
 interface ReplyingBroker {
   readonly listenerPublisher: Publisher;

@@ -1,12 +1,12 @@
-import { takesKey } from '../contract/addressing.js';
-import { titleOf, type MessageContract } from '../contract/message-contract.js';
-import type { ListenerOptions } from '../broker/options/listener-options.js';
-import { invalidOptions } from '../support/errors.js';
-import { parseHelperName } from '../support/helper-names.js';
-import type { Binding } from '../topology/binding.js';
-import { nameOf } from '../topology/declarable.js';
-import { matchesHeaders, matchesTopic } from '../topology/routing.js';
-import type { Topology } from '../topology/topology.js';
+import { takesKey } from '../../contract/addressing.js';
+import { titleOf, type MessageContract } from '../../contract/message-contract.js';
+import type { ListenerOptions } from '../../broker/options/listener-options.js';
+import { invalidOptions } from '../../support/errors.js';
+import { parseHelperName } from '../../support/helper-names.js';
+import type { Binding } from '../../topology/binding.js';
+import { nameOf } from '../../topology/declarable.js';
+import { matchesHeaders, matchesTopic } from '../../topology/routing.js';
+import type { Topology } from '../../topology/topology.js';
 
 export const contractsOf = ({ contract = [] }: Pick<ListenerOptions, 'contract'>): MessageContract[] => [
   ...new Set([contract].flat()),

@@ -1,16 +1,16 @@
 import { createHash } from 'node:crypto';
-import type { Delivery, Suspicion } from '../delivery/delivery.js';
-import type { ListenerState } from '../delivery/listener-state.js';
-import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../delivery/step.js';
-import { Header } from '../message/headers.js';
-import type { Message } from '../message/message.js';
-import { onAbort } from '../support/abort.js';
-import { whenLoopIsFree } from '../support/event-loop.js';
-import { andThen, deferred, type MaybePromise } from '../support/maybe-promise.js';
-import { systemClock } from '../support/time.js';
-import type { CrashMarks } from './crash-marks.js';
-import { CrashTurns } from './crash-turns.js';
-import type { Recover } from './recovery.js';
+import type { Delivery, Suspicion } from '../../delivery/delivery.js';
+import type { ListenerState } from '../../delivery/listener-state.js';
+import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
+import { Header } from '../../message/headers.js';
+import type { Message } from '../../message/message.js';
+import { onAbort } from '../../support/abort.js';
+import { whenLoopIsFree } from '../../support/event-loop.js';
+import { andThen, deferred, type MaybePromise } from '../../support/maybe-promise.js';
+import { systemClock } from '../../support/time.js';
+import type { CrashMarks } from './marks.js';
+import { CrashTurns } from './scheduler.js';
+import type { Recover } from '../recovery.js';
 
 const SUSPECT_AFTER_DELIVERIES = 2;
 /** After this many crashes beside others, a message is tried by itself. */

@@ -1,10 +1,10 @@
 import { isObservable, lastValueFrom } from 'rxjs';
-import type { Delivery } from '../delivery/delivery.js';
-import { DONE, failed, failedForGood, type Attempt, type Handle, type Outcome } from '../delivery/step.js';
-import { hasRules } from '../message/class-validator.js';
-import { bindPayload, type PayloadTarget } from '../message/payload-binding.js';
-import { whenLoopIsFree } from '../support/event-loop.js';
-import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
+import type { Delivery } from '../../delivery/delivery.js';
+import { DONE, failed, failedForGood, type Attempt, type Handle, type Outcome } from '../../delivery/step.js';
+import { hasRules } from '../../message/class-validator.js';
+import { bindPayload, type PayloadTarget } from '../../message/payload-binding.js';
+import { whenLoopIsFree } from '../../support/event-loop.js';
+import { isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
 /** Decodes a delivery, and makes its payload what `target` asks for. */

@@ -1,7 +1,7 @@
-import type { ListenerState } from '../delivery/listener-state.js';
-import { onAbort } from '../support/abort.js';
-import { deferred } from '../support/maybe-promise.js';
-import { endsWithin, systemClock } from '../support/time.js';
+import type { ListenerState } from '../../delivery/listener-state.js';
+import { onAbort } from '../../support/abort.js';
+import { deferred } from '../../support/maybe-promise.js';
+import { endsWithin, systemClock } from '../../support/time.js';
 
 /** How long a call waits for messages that are not singled out to crash first. */
 const QUIET_TIME = 1000;

@@ -1,8 +1,8 @@
-import { titleOf, type MessageContract } from '../contract/message-contract.js';
-import { checkPayload, type Checked } from '../contract/payload-check.js';
-import type { Delivery } from '../delivery/delivery.js';
-import { failedForGood, type Outcome } from '../delivery/step.js';
-import { andThen, isThenable, type MaybePromise } from '../support/maybe-promise.js';
+import { titleOf, type MessageContract } from '../../contract/message-contract.js';
+import { checkPayload, type Checked } from '../../contract/payload-check.js';
+import type { Delivery } from '../../delivery/delivery.js';
+import { failedForGood, type Outcome } from '../../delivery/step.js';
+import { andThen, isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
 /** Checks what a handler returns, as `publish` would: a reply by `contract`, and any other result by its `@SendTo`. */
