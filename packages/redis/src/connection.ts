@@ -1,4 +1,5 @@
 import { Redis } from 'ioredis';
+import { withTimeout } from '../../rabbitmq/src/internal.js';
 import type { RedisClient, Settings } from './options.js';
 
 const DISCONNECTED = new Set(['reconnecting', 'close', 'end']);
@@ -33,17 +34,10 @@ export class Connection {
   }
 
   /** EVAL and not EVALSHA: the scripts are short, and a cold script cache would cost a round trip. */
-  run(script: string, key: string, ...args: (string | number)[]): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      const answer = this.client.eval(script, 1, key, ...args);
-      const timer = setTimeout(
-        () => reject(this.failure(`Redis did not answer within ${this.timeout} ms.`)),
-        this.timeout,
-      );
-      // While a command is pending, it is the client's socket that keeps the process alive.
-      timer.unref();
-      answer.finally(() => clearTimeout(timer)).then(resolve, reject);
-    });
+  async run(script: string, key: string, ...args: (string | number)[]): Promise<unknown> {
+    return withTimeout(this.timeout, this.client.eval(script, 1, key, ...args), () =>
+      this.failure(`Redis did not answer within ${this.timeout} ms.`),
+    );
   }
 
   close(): void {

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import { Inject, Injectable } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { diag, ValueType, type BatchObservableCallback, type Meter } from '@opentelemetry/api';
@@ -10,7 +9,7 @@ import {
   type RabbitAdmin,
   type TopologyDescription,
 } from 'nestjs-warren';
-import { brokerOf, countQueues, isBlank } from '../../../rabbitmq/src/internal.js';
+import { brokerOf, countQueues, endsWithin, isBlank } from '../../../rabbitmq/src/internal.js';
 import { connectionOf, DESTINATION, stableName } from '../conventions.js';
 import { bounded } from './bounded.js';
 
@@ -71,7 +70,7 @@ export class QueueDepths {
       this.survey = { readings, done: this.ask(readings).finally(() => (this.survey = undefined)) };
     }
     const { readings, done } = this.survey;
-    await Promise.race([done, delay(PATIENCE, undefined, { ref: false })]);
+    await endsWithin(PATIENCE, done);
     // Taken, so that a survey that hangs does not give the same readings again as fresh ones.
     return this.survey ? readings.splice(0) : readings;
   }

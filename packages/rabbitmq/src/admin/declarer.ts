@@ -1,7 +1,7 @@
 import { ChannelPool } from '../connection/channel-pool.js';
 import type { Connection } from '../connection/connection.js';
 import { ReplyCode, replyCodeOf, type DriverChannel, type QueueInfo } from '../connection/driver.js';
-import { endsWithin } from '../support/time.js';
+import { withTimeout } from '../support/time.js';
 import { Binding } from '../topology/binding.js';
 import type { Arguments, Declarable, ManagedDeclarable } from '../topology/declarable.js';
 import { anonymousName, type Queue } from '../topology/queue.js';
@@ -58,12 +58,9 @@ export class Declarer {
 
   async call<T>(subject: string, work: (channel: DriverChannel) => Promise<T>, origin?: string): Promise<T> {
     let used: DriverChannel | undefined;
+    const noAnswer = (): Error => new Error(`the broker did not answer within ${PATIENCE} ms`);
     const attempt = (): Promise<T> =>
-      this.channels.use(async (channel) => {
-        const answer = work((used = channel));
-        if (await endsWithin(PATIENCE, answer)) return answer;
-        throw new Error(`the broker did not answer within ${PATIENCE} ms`);
-      });
+      this.channels.use((channel) => withTimeout(PATIENCE, work((used = channel)), noAnswer));
     try {
       return await attempt().catch((error: unknown) => {
         if (!used?.staleLogin) throw error;

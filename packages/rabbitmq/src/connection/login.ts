@@ -1,6 +1,6 @@
 import { messageOf } from '../support/errors.js';
 import { Log } from '../support/log.js';
-import { backoff, LONGEST_TIMER, systemClock } from '../support/time.js';
+import { backoff, LONGEST_TIMER, systemClock, withTimeout } from '../support/time.js';
 import { ReplyCode, replyCodeOf, replyTextOf } from './driver.js';
 import {
   resolveCredentials,
@@ -30,14 +30,10 @@ export class Login {
 
   async ask(address: BrokerAddress, signal: AbortSignal): Promise<Credentials> {
     const asked = resolveCredentials(this.source, address);
-    const answered = new AbortController();
-    const late = systemClock.sleep(ANSWER_TIMEOUT, AbortSignal.any([answered.signal, signal]));
     try {
-      return await Promise.race([asked, late.then(() => Promise.reject(new Error('it did not answer')))]);
+      return await withTimeout(ANSWER_TIMEOUT, asked, () => new Error('it did not answer'), signal);
     } catch (cause) {
       throw new Error(`the "credentials" function failed: ${messageOf(cause)}`, { cause });
-    } finally {
-      answered.abort();
     }
   }
 

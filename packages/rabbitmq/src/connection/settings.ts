@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import { unescape } from 'node:querystring';
 import { invalidOptions } from '../support/errors.js';
+import { parseSecretUrl, splitUrls } from '../support/urls.js';
 
 /** A user and a password. */
 export interface Credentials {
@@ -33,12 +34,7 @@ export interface ConnectionSettings {
 }
 
 export function parseUrls(urls: string | readonly string[]): BrokerAddress[] {
-  // Only a comma before a scheme parts two URLs: a password may hold one too.
-  const list = [urls]
-    .flat()
-    .flatMap((text) => text.split(/[\s,;]+(?=[a-z]+:\/\/)/i))
-    .map((url) => url.replace(/^[\s,]+|[\s,]+$/g, ''))
-    .filter(Boolean);
+  const list = splitUrls(urls);
   if (list.length === 0) throw invalidOptions('The option "urls" is empty. Is RABBITMQ_URL set?');
   const addresses = list.map((url, index) => parseUrl(url, list.length > 1 ? `URL ${index + 1}` : 'The URL'));
   if (new Set(addresses.map(({ vhost }) => vhost)).size > 1) {
@@ -54,9 +50,8 @@ function parseUrl(text: string, which: string): BrokerAddress {
   const refuse = (why: string): Error =>
     invalidOptions(`${which} in "urls" ${why}. The form is amqp://user:password@host:5672/vhost.`);
   if (!/^amqps?:\/\//i.test(text)) throw refuse('does not start with amqp:// or amqps://');
-  const url = URL.parse(text);
-  // An unescaped / ? or # ends the authority early, and part of the password would be taken for the host.
-  if (!url || url.hash || `${url.pathname}${url.search}`.includes('@')) {
+  const url = parseSecretUrl(text);
+  if (!url) {
     throw refuse(
       'cannot be parsed: check its host and port, and percent-encode / ? # and @ in the password and the vhost',
     );

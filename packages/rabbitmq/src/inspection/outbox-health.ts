@@ -1,7 +1,7 @@
 import type { Broker } from '../broker/broker.js';
 import type { OutboxStatus } from '../broker/outbox.js';
 import { messageOf } from '../support/errors.js';
-import { endsWithin } from '../support/time.js';
+import { withTimeout } from '../support/time.js';
 
 /** Well below the timeout of a usual readiness probe. */
 const PATIENCE = 800;
@@ -18,8 +18,8 @@ export async function inspectOutbox({ options }: Broker): Promise<OutboxReport[]
   try {
     const status = outbox?.status?.();
     if (!status) return [];
-    if (!(await endsWithin(PATIENCE, status))) throw new Error(`no answer within ${PATIENCE} ms`);
-    return [{ connection, ...(await status) }];
+    const noAnswer = (): Error => new Error(`no answer within ${PATIENCE} ms`);
+    return [{ connection, ...(await withTimeout(PATIENCE, status, noAnswer)) }];
   } catch (error) {
     return [{ connection, problems: [`The outbox cannot be read: ${messageOf(error)}`] }];
   }

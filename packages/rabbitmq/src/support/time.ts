@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { onAbort } from './abort.js';
 import { ignore } from './maybe-promise.js';
 
 /** Node fires a longer timer at once. */
@@ -37,16 +38,30 @@ export function backoff(failures: number): number {
   return Math.min(3000, 50 * 2 ** failures) * (0.5 + Math.random() / 2);
 }
 
-/** Whether `work` ends, in either way, within `ms`. Leaves no timer. */
-export function endsWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+/** Whether `work` ends, in either way, within `ms` and before `signal` aborts. Leaves no timer. */
+export function endsWithin(ms: number, work: Promise<unknown>, signal?: AbortSignal): Promise<boolean> {
   return new Promise((resolve) => {
-    const timer = setTimeout(resolve, Math.max(0, ms), false);
-    const ended = (): void => {
+    const end = (inTime: boolean): void => {
       clearTimeout(timer);
-      resolve(true);
+      unsubscribe?.();
+      resolve(inTime);
     };
+    const timer = setTimeout(end, signal?.aborted ? 0 : Math.max(0, ms), false);
+    const unsubscribe = signal && onAbort(signal, () => end(false));
+    const ended = (): void => end(true);
     work.then(ended, ended);
   });
+}
+
+/** Settles as `work` does if `endsWithin` says yes, and otherwise rejects with `timeoutError()`. */
+export async function withTimeout<T>(
+  ms: number,
+  work: Promise<T>,
+  timeoutError: () => Error,
+  signal?: AbortSignal,
+): Promise<T> {
+  if (await endsWithin(ms, work, signal)) return work;
+  throw timeoutError();
 }
 
 /** Lets something that dropped be restored at once, unless it keeps dropping as soon as it is up. */
