@@ -53,7 +53,7 @@ export type { ConfirmCallback, ReturnsCallback } from './template/sender.js';
 // Messages
 export type { ConversionContext, MessageConverter, PayloadClass, Reply } from './message/converter.js';
 export { GUnzipPostProcessor, GZipPostProcessor } from './message/gzip.js';
-export { JsonMessageConverter, type JsonConverterOptions } from './message/json-converter.js';
+export { JsonMessageConverter, type JsonConverterOptions } from './message/json/json-converter.js';
 export type {
   AddressedMessage,
   Message,
@@ -62,8 +62,8 @@ export type {
   MessageProperties,
   ReturnedMessage,
 } from './message/message.js';
-export { NestMicroserviceConverter } from './message/nest-microservice-converter.js';
-export type { PayloadTarget } from './message/payload-binding.js';
+export { NestMicroserviceConverter } from './message/json/nest-microservice-converter.js';
+export type { PayloadTarget } from './message/payload/payload-binding.js';
 
 // Contracts
 export { MessageContract, type MessageContractOptions } from './contract/message-contract.js';

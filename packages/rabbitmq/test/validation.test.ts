@@ -3,8 +3,8 @@ import { expect, it, jest } from '@jest/globals';
 import { plainToInstance, Type } from 'class-transformer';
 import * as rules from 'class-validator';
 import fc from 'fast-check';
-import { loadValidator } from '../src/message/class-validator.js';
-import { bindPayload } from '../src/message/payload-binding.js';
+import { loadValidator } from '../src/message/payload/class-validator.js';
+import { bindPayload } from '../src/message/payload/payload-binding.js';
 
 await loadValidator();
 const accepts = async (value: unknown, type: any) => {

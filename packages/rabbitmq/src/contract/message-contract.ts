@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import type { PayloadClass } from '../message/converter.js';
-import type { PayloadTarget } from '../message/payload-binding.js';
+import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import { invalidOptions } from '../support/errors.js';
 import { callback, oneOrMany, parseOptions, standardSchema } from '../support/option-schemas.js';
 import { isShortString } from '../support/text.js';

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { loadedValidator, loadValidator } from '../message/class-validator.js';
+import { loadedValidator, loadValidator } from '../message/payload/class-validator.js';
 import {
   payloadOf,
   wantsBytes,
@@ -7,11 +7,11 @@ import {
   type MessageConverter,
   type PayloadClass,
 } from '../message/converter.js';
-import { JsonMessageConverter } from '../message/json-converter.js';
-import { writtenAs } from '../message/json-writer.js';
+import { JsonMessageConverter } from '../message/json/json-converter.js';
+import { writtenAs } from '../message/json/json-writer.js';
 import type { Message } from '../message/message.js';
 import { isInstance } from '../message/objects.js';
-import { bindPayload, type PayloadTarget } from '../message/payload-binding.js';
+import { bindPayload, type PayloadTarget } from '../message/payload/payload-binding.js';
 import { invalidMessage, messageOf } from '../support/errors.js';
 import { andThen, ignore, isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import { withoutUnreadFields } from './unread-fields.js';

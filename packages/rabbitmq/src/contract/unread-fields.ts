@@ -3,7 +3,7 @@
 import { isMap, isSet } from 'node:util/types';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { isInstance } from '../message/objects.js';
-import { bindPayload } from '../message/payload-binding.js';
+import { bindPayload } from '../message/payload/payload-binding.js';
 import { andThen, type MaybePromise } from '../support/maybe-promise.js';
 
 type Fields = Record<string, unknown>;

@@ -7,7 +7,7 @@ import { outboxBroker } from '../broker/outbox-broker.js';
 import { RABBIT_DRIVER, type RabbitDriver } from '../connection/driver.js';
 import { TopologyDiff } from '../inspection/topology-diff.js';
 import { Containers } from '../listener/containers.js';
-import { loadValidator } from '../message/class-validator.js';
+import { loadValidator } from '../message/payload/class-validator.js';
 import { RabbitEvents } from '../monitoring/events.js';
 import { RABBIT_INSTRUMENTATION, type Instrumentation } from '../monitoring/instrumentation.js';
 import { invalidOptions } from '../support/errors.js';

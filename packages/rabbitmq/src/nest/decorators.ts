@@ -11,7 +11,7 @@ import type {
   Received,
   TypedListenerOptions,
 } from '../listener/endpoint/handler-types.js';
-import type { PayloadTarget } from '../message/payload-binding.js';
+import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import { parseAddress } from '../message/reply-to.js';
 import { invalidOptions, messageOf } from '../support/errors.js';
 import { announcePipes } from './internals.js';

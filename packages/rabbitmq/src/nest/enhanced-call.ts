@@ -2,7 +2,7 @@ import { HttpException } from '@nestjs/common';
 import type { Delivery } from '../delivery/delivery.js';
 import { failed, failedForGood, type Attempt, type Outcome } from '../delivery/step.js';
 import { callWhenFree, outcomeOf, payloadsOf } from '../listener/endpoint/invocation.js';
-import { bindPayload } from '../message/payload-binding.js';
+import { bindPayload } from '../message/payload/payload-binding.js';
 import { messageOf, RabbitError } from '../support/errors.js';
 import { Log } from '../support/log.js';
 import type { Enhancers } from './handler-host.js';

@@ -2,7 +2,7 @@ import 'reflect-metadata';
 import type { PipeTransform, Type } from '@nestjs/common';
 import type { HandlerOptions } from '../listener/endpoint/dispatch.js';
 import type { Destination } from '../listener/endpoint/endpoint.js';
-import type { PayloadTarget } from '../message/payload-binding.js';
+import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { sharedByCopies } from './injectables.js';

@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import type { MessageContract } from '../contract/message-contract.js';
 import type { MessageContext } from '../delivery/context.js';
-import type { PayloadTarget } from '../message/payload-binding.js';
+import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { customParameters, type CustomParameter } from './internals.js';

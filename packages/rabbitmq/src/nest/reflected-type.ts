@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
-import { readingRules } from '../message/class-rules.js';
-import { hasRules } from '../message/class-validator.js';
+import { readingRules } from '../message/payload/class-rules.js';
+import { hasRules } from '../message/payload/class-validator.js';
 
 /** The built-in types that say how to read a payload. */
 const BUILT_IN = new Set<unknown>([String, Number, Boolean, BigInt, Array, Buffer, Uint8Array]);

@@ -8,7 +8,7 @@ import { failed, failedForGood } from '../delivery/step.js';
 import { functionEndpoint, outcomeOf } from '../listener/endpoint/invocation.js';
 import { inWireForm } from '../message/encodable.js';
 import { addressed, type Address, type Message } from '../message/message.js';
-import type { PayloadTarget } from '../message/payload-binding.js';
+import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import { andThen, isThenable } from '../support/maybe-promise.js';
 import { CallOrder } from './call-order.js';
 import { compose, withoutHistory } from './compose.js';

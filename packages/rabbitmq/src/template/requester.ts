@@ -9,7 +9,7 @@ import {
   type AddressedMessage,
   type Message,
 } from '../message/message.js';
-import { bindPayload } from '../message/payload-binding.js';
+import { bindPayload } from '../message/payload/payload-binding.js';
 import { DIRECT_REPLY_TO } from '../message/reply-to.js';
 import type { ConfirmChannel, ReplyListener } from '../publishing/channels.js';
 import type { Send } from '../publishing/send.js';

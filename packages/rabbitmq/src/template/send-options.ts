@@ -1,7 +1,7 @@
 import type { MessageConverter } from '../message/converter.js';
 import { assertInteger, STRING_PROPERTIES } from '../message/encodable.js';
 import type { MessageProperties } from '../message/message.js';
-import type { PayloadTarget } from '../message/payload-binding.js';
+import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import { invalidMessage } from '../support/errors.js';
 import { isShortString } from '../support/text.js';
 import { LONGEST_TIMER } from '../support/time.js';

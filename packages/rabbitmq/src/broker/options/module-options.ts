@@ -12,7 +12,7 @@ import {
   type ListenerOverride,
 } from './listener-options.js';
 import type { MessageConverter } from '../../message/converter.js';
-import { JsonMessageConverter } from '../../message/json-converter.js';
+import { JsonMessageConverter } from '../../message/json/json-converter.js';
 import type { MessagePostProcessor } from '../../message/message.js';
 import type { Outbox } from '../outbox.js';
 import { callback, flag, implementing, integer, parseOptions } from '../../support/option-schemas.js';

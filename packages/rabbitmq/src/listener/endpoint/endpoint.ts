@@ -2,7 +2,7 @@ import type { MessageContract } from '../../contract/message-contract.js';
 import type { Delivery } from '../../delivery/delivery.js';
 import type { Handle } from '../../delivery/step.js';
 import type { Address } from '../../message/message.js';
-import type { PayloadTarget } from '../../message/payload-binding.js';
+import type { PayloadTarget } from '../../message/payload/payload-binding.js';
 import type { MaybePromise } from '../../support/maybe-promise.js';
 
 /** Where a handler's results go. */

@@ -1,8 +1,8 @@
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Delivery } from '../../delivery/delivery.js';
 import { DONE, failed, failedForGood, type Attempt, type Handle, type Outcome } from '../../delivery/step.js';
-import { hasRules } from '../../message/class-validator.js';
-import { bindPayload, type PayloadTarget } from '../../message/payload-binding.js';
+import { hasRules } from '../../message/payload/class-validator.js';
+import { bindPayload, type PayloadTarget } from '../../message/payload/payload-binding.js';
 import { whenLoopIsFree } from '../../support/event-loop.js';
 import { isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';

@@ -1,6 +1,6 @@
 import { declaredType, readingRules, ruleFor, type FieldRule } from './class-rules.js';
-import type { PayloadClass } from './converter.js';
-import { define, isInstance } from './objects.js';
+import type { PayloadClass } from '../converter.js';
+import { define, isInstance } from '../objects.js';
 import { isScalarType, toScalar } from './scalars.js';
 
 type Fields = Record<string, unknown>;

@@ -1,15 +1,20 @@
 import { z } from 'zod';
-import { invalidMessage } from '../support/errors.js';
-import { callback, parseOptions } from '../support/option-schemas.js';
-import { wantsBytes, type ConversionContext, type MessageConverter, type PayloadClass } from './converter.js';
-import { Header } from './headers.js';
-import { instantiate } from './instances.js';
+import { invalidMessage } from '../../support/errors.js';
+import { callback, parseOptions } from '../../support/option-schemas.js';
+import {
+  wantsBytes,
+  type ConversionContext,
+  type MessageConverter,
+  type PayloadClass,
+} from '../converter.js';
+import { Header } from '../headers.js';
+import { instantiate } from '../payload/instances.js';
 import { parseJson, type LargeIntegers } from './json-reader.js';
 import { stringifyJson } from './json-writer.js';
-import { assertReadable, decodeText, readLabels, textOf, type Labels } from './labels.js';
-import type { Message } from './message.js';
-import { classOf, isInstance } from './objects.js';
-import { DIRECT_REPLY_TO } from './reply-to.js';
+import { assertReadable, decodeText, readLabels, textOf, type Labels } from '../labels.js';
+import type { Message } from '../message.js';
+import { classOf, isInstance } from '../objects.js';
+import { DIRECT_REPLY_TO } from '../reply-to.js';
 
 /** The options of `JsonMessageConverter`. */
 export interface JsonConverterOptions {

@@ -1,9 +1,9 @@
 import { isBoxedPrimitive, isMap, isSet } from 'node:util/types';
-import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
-import { declaredType, ruleFor, writingRules, type FieldRule } from './class-rules.js';
-import type { PayloadClass } from './converter.js';
-import { classOf, define, describeOpaque, isInstance, isInvalidDate } from './objects.js';
-import { isScalarType, toScalar } from './scalars.js';
+import { invalidMessage, isRabbitError, messageOf } from '../../support/errors.js';
+import { declaredType, ruleFor, writingRules, type FieldRule } from '../payload/class-rules.js';
+import type { PayloadClass } from '../converter.js';
+import { classOf, define, describeOpaque, isInstance, isInvalidDate } from '../objects.js';
+import { isScalarType, toScalar } from '../payload/scalars.js';
 
 type Fields = Record<string, unknown>;
 

@@ -1,11 +1,11 @@
-import { invalidMessage } from '../support/errors.js';
-import { parseOptions } from '../support/option-schemas.js';
-import type { ConversionContext, MessageConverter, Reply } from './converter.js';
+import { invalidMessage } from '../../support/errors.js';
+import { parseOptions } from '../../support/option-schemas.js';
+import type { ConversionContext, MessageConverter, Reply } from '../converter.js';
 import { jsonOptions, type JsonConverterOptions } from './json-converter.js';
 import { parseJson, type LargeIntegers } from './json-reader.js';
 import { stringifyJson } from './json-writer.js';
-import { assertReadable, decodeText, readLabels } from './labels.js';
-import type { Message } from './message.js';
+import { assertReadable, decodeText, readLabels } from '../labels.js';
+import type { Message } from '../message.js';
 
 type Envelope = Partial<Record<'pattern' | 'data' | 'id' | 'response' | 'err' | 'isDisposed', unknown>>;
 

@@ -1,11 +1,11 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { ValidationError } from 'class-validator';
-import { invalidMessage, isRabbitError, messageOf } from '../support/errors.js';
-import { andThen, type MaybePromise } from '../support/maybe-promise.js';
+import { invalidMessage, isRabbitError, messageOf } from '../../support/errors.js';
+import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
 import { loadedValidator } from './class-validator.js';
-import type { PayloadClass } from './converter.js';
+import type { PayloadClass } from '../converter.js';
 import { instantiate, restoreConstructorKeys } from './instances.js';
-import { isInstance } from './objects.js';
+import { isInstance } from '../objects.js';
 import { surelyValid } from './quick-validation.js';
 import { toBigInt } from './scalars.js';
 

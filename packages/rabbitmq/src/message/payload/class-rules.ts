@@ -2,8 +2,8 @@
 // time. So its decorators are read here, once for each class, and applied to the fields that have one.
 import { Exclude, TransformationType, type ExposeMetadata, type TypeMetadata } from 'class-transformer';
 import { defaultMetadataStorage as storage } from 'class-transformer/cjs/storage.js';
-import { invalidOptions } from '../support/errors.js';
-import type { PayloadClass } from './converter.js';
+import { invalidOptions } from '../../support/errors.js';
+import type { PayloadClass } from '../converter.js';
 
 /** What the decorators say of one field, in one direction. */
 export interface FieldRule {

@@ -1,5 +1,5 @@
 import { plainToInstance, type ClassConstructor } from 'class-transformer';
-import { fitsNumber } from './json-reader.js';
+import { fitsNumber } from '../json/json-reader.js';
 
 const SCALARS = new Set<unknown>([String, Number, Boolean, BigInt, Date, Buffer]);
 const DECIMAL = /^\s*\+?(-?\d+(?:\.\d*)?(?:e[+-]?\d+)?)\s*$/i;

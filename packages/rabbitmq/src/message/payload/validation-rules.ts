@@ -1,6 +1,6 @@
 // No type of class-validator appears here, so that an app without that optional peer can compile against the add-ons.
 import { loadValidator } from './class-validator.js';
-import type { PayloadClass } from './converter.js';
+import type { PayloadClass } from '../converter.js';
 
 /** One decorator of class-validator, as it records it. */
 export interface ValidationRule {

@@ -1,5 +1,5 @@
 import { compareNumber, isInteger, parse } from 'lossless-json';
-import { invalidMessage, messageOf } from '../support/errors.js';
+import { invalidMessage, messageOf } from '../../support/errors.js';
 
 /** What becomes of an integer that a number cannot hold. */
 export type LargeIntegers = 'string' | 'bigint';

@@ -1,6 +1,6 @@
 import type * as ClassValidator from 'class-validator';
-import { messageOf, RabbitError } from '../support/errors.js';
-import type { PayloadClass } from './converter.js';
+import { messageOf, RabbitError } from '../../support/errors.js';
+import type { PayloadClass } from '../converter.js';
 
 type Validator = typeof ClassValidator;
 
