@@ -1,5 +1,11 @@
 import { describe, expect, it } from '@jest/globals';
-import { Queue, QueueBuilder, RetryInterceptorBuilder, type MessageContext } from 'nestjs-warren';
+import {
+  Queue,
+  QueueBuilder,
+  RejectAndDontRequeueError,
+  RetryInterceptorBuilder,
+  type MessageContext,
+} from 'nestjs-warren';
 import { until } from '#servers';
 import { proxyFor } from './support/faults.js';
 import { quickRetry, useHarness } from './support/harness.js';
@@ -17,7 +23,8 @@ it('keeps order through failures on a single-active queue, with an inherited sta
   });
   await registry.register({ id: 'work', queues: single }, async (n: number, { attempt }: MessageContext) => {
     await new Promise(setImmediate);
-    if (n === 7 || (n % 3 === 0 && attempt < 3)) throw new Error('no');
+    if (n === 7) throw new RejectAndDontRequeueError();
+    if (n % 3 === 0 && attempt < 3) throw new Error('no');
     done.push(n);
   });
 

@@ -5,6 +5,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import {
   MemoryIdempotencyStore,
+  Queue,
   RetryAfterError,
   RetryInterceptorBuilder,
   type AdviceFunction,
@@ -116,6 +117,55 @@ describe('order', () => {
     ]);
   });
 
+  const queues = new Queue('work', { singleActiveConsumer: true });
+  const twice = RetryInterceptorBuilder.stateful().maxAttempts(2).backOffOptions(500, 1, 500);
+  const retry = twice.build();
+
+  it.each([
+    ['a retry in listenerDefaults', {}, { listenerDefaults: { retry } }],
+    ['a retry in a factory', { containerFactory: 'f' }, { containerFactories: { f: { retry } } }],
+    ['concurrency: 1', { concurrency: 1 }, { listenerDefaults: { retry } }],
+  ])('holds with %s', async (_, options, module) => {
+    const { kit, send, listen, calls, now } = await work({ ...options, queues }, module);
+    await send(['created', 'paid']);
+    await listen((it) => it === 'created' && now() < 5000 && fail());
+    await kit.idle();
+
+    expect(calls.map(({ payload, at }) => `${payload} ${at}`)).toEqual([
+      ...[0, 500, 1500, 3500, 7500].map((at) => `created ${at}`),
+      'paid 7500',
+    ]);
+  });
+
+  it.each([
+    ['a retry beside `ordered`', { retry, ordered: true }, 2],
+    ['a default that forbids a second call', { retry: false as const }, 1],
+    ['a default retry that leaves this error out', { retry: twice.retryOn(RangeError).build() }, 1],
+  ])('gives way to %s', async (_, listenerDefaults, attempts) => {
+    const { kit, listen } = await work({ queues }, { listenerDefaults });
+    await listen(fail);
+    await kit.deliver('', 'work', 0);
+
+    expect(kit.parked()).toMatchObject([{ attempts }]);
+  });
+
+  it.each([
+    [{ concurrency: 2 }, 1],
+    [{ concurrency: 1, retry }, 1],
+    [{ concurrency: 1, batch: { size: 2 } }, 1],
+    [{ concurrency: 2, ordered: false }, 0],
+  ])('is off with %j, and the log warns unless that is stated', async (options, count) => {
+    const { app, kit, send, listen } = await work({ ...options, queues });
+    const warnings: string[] = [];
+    app.useLogger({ log() {}, error() {}, warn: (line: string) => warnings.push(line) });
+    await listen(fail);
+    await send([0]);
+    await kit.idle();
+
+    expect(kit.parked()).toHaveLength(1);
+    expect(warnings.filter((it) => it.startsWith('work keeps no order'))).toHaveLength(count);
+  });
+
   it('gives way to a stated retry and to an invalid message, and says so', async () => {
     const retry = RetryInterceptorBuilder.stateless().build();
     const { app, kit, send, listen, calls } = await work({ ordered: true, retry, schema: z.number() });
@@ -184,14 +234,17 @@ describe('rateLimit', () => {
     );
   });
 
-  it('takes no more deliveries than it may start in five minutes', async () => {
-    const { kit, send, listen, admin } = await work({ rateLimit: { max: 1, duration: 60_000 } });
-    await send(numbers(20));
-    await listen(() => {});
-    await kit.advance(1000);
+  it.each([undefined, 100])(
+    'takes only what it may start in five minutes (prefetch: %s)',
+    async (prefetch) => {
+      const { kit, send, listen, admin } = await work({ prefetch, rateLimit: { max: 1, duration: 60_000 } });
+      await send(numbers(20));
+      await listen(() => {});
+      await kit.advance(1000);
 
-    expect(await admin.getQueueInfo('work')).toMatchObject({ messageCount: 20 - 1 - 5 });
-  });
+      expect(await admin.getQueueInfo('work')).toMatchObject({ messageCount: 20 - 1 - 5 });
+    },
+  );
 
   it('holds no transaction while it waits, and spends nothing on a duplicate', async () => {
     const memory = new MemoryIdempotencyStore();
@@ -256,6 +309,22 @@ describe('adviceChain', () => {
     await kit.deliver('', 'work', 0);
 
     expect(seen).toEqual(['f1', 'o1', 'p1', 'p saw down', 'f2', 'o2', 'p2']);
+  });
+
+  it('adds up over defaults, factory and listener, and runs repeated advice once', async () => {
+    const seen: string[] = [];
+    const [a, b, c, d] = ['a', 'b', 'c', 'd'].map(
+      (name): AdviceFunction =>
+        (_, proceed) => (seen.push(name), proceed()),
+    );
+    const { kit, listen } = await work(
+      { containerFactory: 'f', adviceChain: [c!, a!, d!] },
+      { listenerDefaults: { adviceChain: [a!] }, containerFactories: { f: { adviceChain: [b!] } } },
+    );
+    await listen(() => {});
+    await kit.deliver('', 'work', 0);
+
+    expect(seen).toEqual(['a', 'b', 'c', 'd']);
   });
 
   it.each<[string, AdviceFunction, () => unknown, RegExp]>([

@@ -157,11 +157,16 @@ export class ListenerContainer implements Subscriber {
   }
 
   private announce(): void {
-    const { queue, endpoint, partitions } = this.plan;
+    const { queue, endpoint, partitions, singleConsumer, ordered, options } = this.plan;
     const validation = endpoint.validation ? ` Validation: ${endpoint.validation()}.` : '';
     this.reporter.say(
       'log',
       `listens to "${queue}"${partitions ? ` in ${partitions} partitions` : ''}.${validation}`,
+    );
+    if (!singleConsumer || ordered || options.ordered === false) return;
+    this.reporter.say(
+      'warn',
+      'keeps no order, because it sets concurrency. Set ordered: { key } to keep order for each key, or ordered: false if order does not matter.',
     );
   }
 }

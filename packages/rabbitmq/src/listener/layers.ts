@@ -39,10 +39,15 @@ export interface LayeredListener {
   own: ListenerOptions;
   /** What its code says, without any override. */
   decorator: ListenerOptions;
+  /** Whether `retry` was set on this very listener, or beside `ordered`. */
+  retryMayBreakOrder: boolean;
 }
 
-const merge = (...layers: (ListenerOptions | undefined)[]): ListenerOptions =>
-  Object.assign({}, ...layers.map((layer) => withoutUndefined(layer ?? {}))) as ListenerOptions;
+/** A later layer replaces an option, but adds to the advice. */
+function merge(...layers: (ListenerOptions | undefined)[]): ListenerOptions {
+  const merged = Object.assign({}, ...layers.map((it) => withoutUndefined(it ?? {}))) as ListenerOptions;
+  return { ...merged, adviceChain: [...new Set(layers.flatMap((it) => it?.adviceChain ?? []))] };
+}
 
 /** Later wins: defaults, factory, decorator, override. `origin` is the handler's name. */
 export function layerListener(
@@ -83,6 +88,7 @@ export function layerListener(
     const values = valuesAmong(...[own.queues ?? []].flat().filter((it) => nameOf(it) === queue));
     const withFactory = merge(factory, own);
     const options = merge(layers.listenerDefaults, withFactory);
+    const retrySource = [own, factory, layers.listenerDefaults].find((it) => it?.retry !== undefined);
     return {
       id,
       group,
@@ -93,6 +99,7 @@ export function layerListener(
       withFactory,
       own,
       decorator,
+      retryMayBreakOrder: retrySource === own || !!retrySource?.ordered,
     };
   });
 }

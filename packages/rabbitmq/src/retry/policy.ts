@@ -28,13 +28,17 @@ export const DEFAULT_RETRY: RetryPolicy = {
   maxInterval: 10_000,
 };
 
-/** For an ordered listener that states no retry: parking a message would let later ones pass it. */
-export const HOLD_ORDER: RetryPolicy = {
-  ...DEFAULT_RETRY,
-  mode: 'stateless',
-  maxAttempts: Infinity,
-  maxInterval: 60_000,
-};
+/** A policy that never gives up, with waits that at least double until they reach a minute. */
+export function withoutLimit(policy: RetryPolicy): RetryPolicy {
+  if (policy.maxAttempts === Infinity) return policy;
+  return {
+    ...policy,
+    maxAttempts: Infinity,
+    initialInterval: Math.max(policy.initialInterval, 1),
+    multiplier: Math.max(policy.multiplier, 2),
+    maxInterval: Math.max(policy.maxInterval, 60_000),
+  };
+}
 
 /** The wait after attempt number `attempt`. Whole milliseconds and no jitter: each value is a queue. */
 export function waitAfter(policy: RetryPolicy, attempt: number): number {

@@ -44,7 +44,7 @@ export interface ContainerOptions {
   circuitBreaker?: boolean | CircuitBreakerOptions;
   /** At most `max` calls start in any `duration`, in this process. */
   rateLimit?: RateLimit;
-  /** Runs around each attempt, with its log lines and events. The first is outermost. */
+  /** Runs around each attempt, with its log lines and events. The first is outermost. It adds to the chains of the defaults and the factory. */
   adviceChain?: readonly AdviceSource[];
   /** Parks a message that keeps killing the process. On by default. */
   crashGuard?: boolean;
@@ -93,7 +93,7 @@ export interface ListenerOptions extends ListenerOverride {
   bind?: boolean;
 }
 
-const MAX_PREFETCH = 65_535;
+export const MAX_PREFETCH = 65_535;
 
 const retryPolicy = z
   .strictObject({

@@ -2,21 +2,21 @@ import type { KeyFunction } from '../../delivery/key.js';
 import type { CircuitBreakerOptions } from '../../delivery/gate/circuit-breaker.js';
 import type { IdempotencyOptions } from '../../idempotency/claim.js';
 import type { IdempotencyStore } from '../../idempotency/store.js';
-import { dueQueue, LONGEST_SUFFIX } from '../../retry/helper-queues.js';
-import type { ListenerOptions } from '../../broker/options/listener-options.js';
+import { dueQueue } from '../../retry/helper-queues.js';
+import { MAX_PREFETCH, type ListenerOptions } from '../../broker/options/listener-options.js';
 import type { Advice, AdviceFunction, AdviceSource } from '../../retry/advice.js';
 import type { Processors } from '../../retry/failed-copy.js';
-import { DEFAULT_RETRY, distinctWaits, HOLD_ORDER, type RetryPolicy } from '../../retry/policy.js';
+import { DEFAULT_RETRY, withoutLimit, type RetryPolicy } from '../../retry/policy.js';
 import {
   leavesItToBroker,
   RepublishMessageRecoverer,
   type MessageRecoverer,
 } from '../../retry/recoverers.js';
 import { invalidOptions } from '../../support/errors.js';
-import { SHORT_STRING_BYTES } from '../../support/text.js';
 import type { Queue } from '../../topology/queue.js';
 import type { Endpoint } from '../endpoint/endpoint.js';
 import type { LayeredListener } from '../layers.js';
+import { assertSound } from './faults.js';
 
 /** A listener with every default resolved. */
 export interface ListenerPlan extends LayeredListener {
@@ -33,6 +33,8 @@ export interface ListenerPlan extends LayeredListener {
   partitionsPrefetch: number;
   /** Also true if it may find those of an earlier deploy. */
   mayHavePartitions: boolean;
+  /** Whether it is exclusive, or its queue single-active. */
+  singleConsumer: boolean;
   ordered: boolean | { key: KeyFunction };
   /** Also true for one at a time with retries in the process, where later messages stay behind a retry. */
   keepsOrder: boolean;
@@ -59,7 +61,6 @@ export interface PlanningContext {
 }
 
 const DEFAULT_CONCURRENCY = 64;
-const MOST_RETRY_QUEUES = 32;
 /** An instance that has only one in this many of the partitions still gets its usual prefetch. */
 const PARTITIONS_WINDOWS = 4;
 
@@ -69,25 +70,22 @@ export function planListener(
   endpoint: Endpoint,
   context: PlanningContext,
 ): ListenerPlan {
-  const { options, decorator, own } = listener;
+  const { options, own } = listener;
   const { definition, declare, template } = context;
   const singleConsumer = !!options.exclusive || !!definition?.singleActiveConsumer;
-  const ordered = options.ordered ?? (singleConsumer && decorator.concurrency === undefined);
+  const ordered = options.ordered ?? (singleConsumer && !asksForNoOrder(listener));
   const concurrency = ordered === true ? 1 : (options.concurrency ?? DEFAULT_CONCURRENCY);
   const window = options.batch
     ? 2 * Math.max(options.batch.size * (options.concurrency ?? 1), concurrency)
     : 2 * concurrency;
   const prefetchOf = (windows: number): number =>
-    ordered === true
-      ? (own.prefetch ?? 1)
-      : (options.prefetch ?? Math.min(windows * window, withinRate(options), 65_535));
-  const partitions = typeof ordered === 'object' ? ordered.partitions : undefined;
-  const partitionsPrefetch = prefetchOf(PARTITIONS_WINDOWS);
+    Math.min(
+      ordered === true ? (own.prefetch ?? 1) : (options.prefetch ?? windows * window),
+      withinRate(options),
+      MAX_PREFETCH,
+    );
 
-  const stated =
-    options.retry === false
-      ? { ...DEFAULT_RETRY, maxAttempts: 1 }
-      : (options.retry ?? (ordered ? HOLD_ORDER : DEFAULT_RETRY));
+  const stated = retryOf(listener, !!ordered);
   const inProcess = !!ordered || !declare || !!definition?.temporary || stated.maxAttempts === 1;
   const waitsInProcess = inProcess || stated.mode === 'stateless';
   const breaker = options.circuitBreaker ?? options.retry !== false;
@@ -98,12 +96,12 @@ export function planListener(
     owner: definition?.temporary ? (listener.group ?? listener.id) : listener.queue,
     concurrency,
     prefetch: prefetchOf(1),
-    partitions,
-    partitionsPrefetch,
+    partitions: typeof ordered === 'object' ? ordered.partitions : undefined,
+    partitionsPrefetch: prefetchOf(PARTITIONS_WINDOWS),
     mayHavePartitions: declare && (definition ? definition.singleActiveConsumer : !!ordered),
+    singleConsumer,
     ordered,
-    keepsOrder:
-      !!ordered || (concurrency === 1 && waitsInProcess && !options.batch && options.ackMode !== 'manual'),
+    keepsOrder: !!ordered || (waitsInProcess && isOneAtATime(options)),
     retry: inProcess ? { ...stated, mode: 'stateless' } : stated,
     recoverer: stated.recoverer
       ? provided<MessageRecoverer>(stated.recoverer, 'recoverer', 'recover', context)
@@ -123,14 +121,27 @@ export function planListener(
     },
     idempotent: options.idempotent === true ? {} : options.idempotent || undefined,
   };
-  const fault =
-    queueFault(plan) ??
-    partitionsFault(plan, declare) ??
-    orderFault(plan) ??
-    retryFault(plan, declare) ??
-    featureFault(plan, context);
-  if (fault) throw invalidOptions(`The listener ${plan.id} ${fault}`);
+  assertSound(plan, context);
   return plan;
+}
+
+const isOneAtATime = ({ concurrency, batch, ackMode }: ListenerOptions): boolean =>
+  concurrency === 1 && !batch && ackMode !== 'manual';
+
+/** Whether its code states a `concurrency`, and with that or a stateful retry lets later messages pass. */
+function asksForNoOrder({ options, decorator, own }: LayeredListener): boolean {
+  if (decorator.concurrency === undefined) return false;
+  return !isOneAtATime(options) || (!!own.retry && own.retry.mode === 'stateful');
+}
+
+/**
+ * Parking lets later messages pass, so a limit on attempts holds for an ordered listener only if it was meant for one.
+ * A single attempt always holds, since the handler may not be safe to repeat.
+ */
+function retryOf({ options, retryMayBreakOrder }: LayeredListener, ordered: boolean): RetryPolicy {
+  const { retry = DEFAULT_RETRY } = options;
+  if (retry === false) return { ...DEFAULT_RETRY, maxAttempts: 1 };
+  return ordered && !retryMayBreakOrder && retry.maxAttempts > 1 ? withoutLimit(retry) : retry;
 }
 
 /** What the rate limit lets start in five minutes. More would be held past the broker's consumer timeout. */
@@ -166,89 +177,3 @@ function refusesWhenFull(definition: Queue | undefined): boolean {
 
 const statesLimit = ({ arguments: all, unstated }: Queue): boolean =>
   'x-delivery-limit' in all && !unstated.includes('x-delivery-limit');
-
-function queueFault({ definition, group, owner, options }: ListenerPlan): string | undefined {
-  if (definition?.temporary && group === undefined) {
-    return 'is on a temporary queue, so it needs an explicit id: its failed messages are parked in <id>.dlq.';
-  }
-  if (Buffer.byteLength(owner) > SHORT_STRING_BYTES - LONGEST_SUFFIX) {
-    return `leaves no room for the names of its helper queues. Keep "${owner}" within ${SHORT_STRING_BYTES - LONGEST_SUFFIX} bytes.`;
-  }
-  if (options.exclusive && (definition?.type === 'quorum' || definition?.singleActiveConsumer)) {
-    return 'is exclusive, which a quorum queue ignores and a single-active queue refuses. Use .singleActiveConsumer() on the queue instead.';
-  }
-  return undefined;
-}
-
-function orderFault({
-  ordered,
-  definition,
-  options,
-  withFactory,
-  own,
-  queue,
-}: ListenerPlan): string | undefined {
-  if (!ordered) return undefined;
-  if (definition && !definition.singleActiveConsumer && !definition.exclusive && !options.exclusive) {
-    return `is ordered, but several instances could consume "${queue}" at once. Add .singleActiveConsumer() to the queue.`;
-  }
-  if (own.retry && own.retry.mode === 'stateful') {
-    return 'is ordered, but a stateful retry lets later messages pass. Use RetryInterceptorBuilder.stateless(), or set ordered: false.';
-  }
-  // Where only the queue implies order, a container factory's concurrency may be meant to turn it off.
-  if (ordered === true && ((options.ordered ? own : withFactory).concurrency ?? 1) > 1) {
-    return 'is ordered, so it runs one message at a time. Remove concurrency, use ordered: { key }, or give order up with ordered: false.';
-  }
-  return options.batch && 'cannot be both ordered and batched. Set ordered: false, or remove batch.';
-}
-
-function partitionsFault(plan: ListenerPlan, declare: boolean): string | undefined {
-  const { partitions, definition, options, queue } = plan;
-  if (!partitions) return undefined;
-  if (!declare)
-    return 'has partitions, which it must declare to be sure of their number. Remove declare: false, or partitions.';
-  const isShared = !definition || (definition.singleActiveConsumer && !definition.temporary);
-  return isShared && !options.exclusive
-    ? undefined
-    : `has partitions, so "${queue}" must be a lasting queue with .singleActiveConsumer(), and the listener not exclusive.`;
-}
-
-function retryFault({ retry, recoverer, definition }: ListenerPlan, declare: boolean): string | undefined {
-  if (!declare && !retry.recoverer) {
-    return "must name its recoverer, since declare is false. Add .recoverer(new RepublishMessageRecoverer('<exchange>')) to its retry.";
-  }
-  const needsDeadLetterExchange = leavesItToBroker(recoverer) && recoverer.needsDeadLetterExchange;
-  if (needsDeadLetterExchange && definition && definition.deadLetterExchange === undefined) {
-    return (
-      `rejects failed messages, but "${definition.name}" has no dead-letter exchange, so they would be lost. ` +
-      'Add .deadLetterExchange(), or pass { deadLetterPolicy: true } to the recoverer if a policy supplies one.'
-    );
-  }
-  if (retry.mode === 'stateful' && distinctWaits(retry, MOST_RETRY_QUEUES + 1).length > MOST_RETRY_QUEUES) {
-    return `has more than ${MOST_RETRY_QUEUES} different retry waits, and each is a queue. Raise the multiplier, or lower the longest wait.`;
-  }
-  return undefined;
-}
-
-function featureFault(plan: ListenerPlan, context: PlanningContext): string | undefined {
-  const { options, endpoint, idempotent, prefetch } = plan;
-  const manual = options.ackMode === 'manual';
-  if (idempotent && !context.idempotencyStore) {
-    return 'is idempotent, so RabbitModule needs an idempotencyStore, such as PostgresIdempotencyStore of nestjs-warren/postgres.';
-  }
-  if (manual && endpoint.sendTo)
-    return "cannot use @SendTo with ackMode 'manual'. Send with the template before you ack.";
-  if (!options.batch) return undefined;
-  if (idempotent && !context.idempotencyStore?.runBatch) {
-    return 'is idempotent and has a batch, but the idempotencyStore has no runBatch(). Add that method, or use a built-in store.';
-  }
-  const clash =
-    (manual && "ackMode 'manual'") ||
-    (endpoint.sendTo && '@SendTo') ||
-    (!endpoint.readMember && '@RabbitHandler');
-  if (clash)
-    return `cannot use batch with ${clash}, which works on one message at a time. Remove one of them.`;
-  return prefetch < options.batch.size
-    ? 'has a prefetch below its batch size, so no batch could fill. Raise it.'
-    : undefined;
-}
