@@ -174,7 +174,7 @@ describe("with the manual's permissions and no tag", () => {
     await seen.take(4);
 
     await template.convertAndSend('shipping', 'later', 1, { delay: 600_000 });
-    await app.get(Broker, { strict: false }).leases.renewAll();
+    await app.get(Broker, { strict: false }).renewal.renewAll();
     expect((await sdk.collect())['warren.queue.depth']).toContainEqual({
       'messaging.destination.name': 'billing.work.dlq',
       value: 1,

@@ -1,5 +1,5 @@
 import { dirname, join } from 'node:path';
-import { QUICK_DEAD_LETTERING, startBroker, startProxy, until, type Broker } from '#servers';
+import { QUICK_DEAD_LETTERING, startBroker, startProxy, type Broker } from '#servers';
 import { Child } from './child.js';
 import { drain } from './drain.js';
 import { FAULT_KINDS, FAULT_NAMES, type FaultName, type Targets } from './faults/kinds.js';
@@ -64,7 +64,6 @@ export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<v
     const movers = [...children.map(({ name }) => name), ...QUEUES];
     try {
       await everyoneMoves(ledger, movers, moversOf, 'the start');
-      await retryQueuesExist(ledger);
       for (const [index, kind] of schedule.entries()) {
         console.log(`Fault ${index + 1} of ${schedule.length}: ${kind}`);
         ledger.write({ is: 'struck', kind });
@@ -82,15 +81,6 @@ export async function runChaos(options: ChaosOptions, ledger: Ledger): Promise<v
     await Promise.all(children.flatMap(({ links }) => links).map((link) => link.stop()));
     await broker.stop();
   }
-}
-
-/** A quorum queue that is being created when two nodes die may never confirm again, which is a stated limit. */
-async function retryQueuesExist(ledger: Ledger): Promise<void> {
-  const hasThirdAttempt = (): boolean => {
-    const ids = ledger.read().flatMap((it) => (it.is === 'started' && it.queue === 'plain' ? it.id : []));
-    return ids.toSorted().some((id, index, all) => id === all[index + 2]);
-  };
-  await until(hasThirdAttempt, { what: 'a message to pass both retry queues', timeout: 60_000 });
 }
 
 async function windDown(broker: Broker, { producers, consumers }: Targets, ledger: Ledger): Promise<void> {

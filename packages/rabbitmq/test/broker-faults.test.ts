@@ -1,6 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { Queue, type MessageContext } from 'nestjs-warren';
 import { until } from '#servers';
+import { Broker } from '../src/broker/broker.js';
 import { useOwnBroker } from './support/faults.js';
 import { quickRetry } from './support/harness.js';
 import { Inbox } from './support/inbox.js';
@@ -108,3 +109,42 @@ it('misses and rejects none of 3,000 awaited sends when the broker is killed amo
   await registry.register({ id: 'killed', queues: 'killed' }, (n) => void received.add(n));
   await until(() => received.size === 3000);
 }, 180_000);
+
+// Last, because it leaves those queues broken.
+it('works around helper queues that have no leader, or that never confirm', async () => {
+  const [done, delayed] = [new Inbox<number>(), new Inbox<number>()];
+  const { app, template, registry } = await h.boot([], { delayGroup: 'g' });
+  const { publishing, listenerPublisher } = app.get(Broker, { strict: false });
+  await registry.register({ id: 'later', queues: new Queue('later') }, delayed.push);
+  await registry.register(
+    {
+      id: 'work',
+      queues: new Queue('work'),
+      retry: quickRetry().build(),
+      concurrency: 2,
+      circuitBreaker: false,
+    },
+    (n: number, { attempt }: MessageContext) => {
+      if (attempt === 1) throw new Error('once');
+      done.push(n);
+    },
+  );
+  await template.convertAndSend('', 'work', -1);
+  await template.convertAndSend('', 'later', 0, { delay: 300 });
+  await Promise.all([done.take(1), delayed.take(1)]);
+  const node = h.broker.nodes[0]!;
+  await node.ctl(
+    'eval',
+    `sys:suspend('%2F_work.retry.10'), ra:stop_server(quorum_queues, {'%2F_warren.delay.@g.256', node()}).`,
+  );
+
+  await template.convertAndSendAll('', 'work', numbers(50));
+  await until(() => listenerPublisher.backlog.size === 2);
+  // In place of the watchdog, which waits 10 s.
+  publishing.restart('no confirm');
+  await until(() => new Set(done.items).size === 51);
+
+  await expect(template.convertAndSend('', 'later', 1, { delay: 300, timeout: 300 })).rejects.toThrow();
+  await template.convertAndSend('', 'later', 2, { delay: 300 });
+  await until(() => delayed.items.includes(2));
+});

@@ -1,6 +1,7 @@
 import { expect, it, jest } from '@jest/globals';
 import { Queue, RetryInterceptorBuilder } from 'nestjs-warren';
 import { until } from '#servers';
+import { Declarer } from '../src/admin/declarer.js';
 import { Broker } from '../src/broker/broker.js';
 import { useHarness } from './support/harness.js';
 
@@ -24,13 +25,13 @@ it('renews the helper queues of an earlier run against an expires policy, and de
   await first.app.close();
   const { app, admin, registry } = await boot();
   await until(() => registry.list().length === 2);
-  const { leases } = app.get(Broker, { strict: false });
-  await leases.renewAll();
+  const { renewal } = app.get(Broker, { strict: false });
+  await renewal.renewAll();
 
   await admin.declare(new Queue('unused'));
   await setPolicy({ expires: 3000, 'delivery-limit': 1 });
   // In place of the timer, whose rounds are further apart than this test is long.
-  await until(() => leases.renewAll().then(async () => !(await admin.getQueueInfo('unused'))));
+  await until(() => renewal.renewAll().then(async () => !(await admin.getQueueInfo('unused'))));
 
   expect(await h.depth('warren.delay.@g.dlq')).toBe(0);
   const untouched = [];
@@ -62,17 +63,36 @@ it('leaves no timer that would keep the process alive when a renewal loses its c
 });
 
 it('asks only about helper queues that exist, if the management API can list them', async () => {
+  const asked = jest.spyOn(Declarer.prototype, 'queueInfo');
+  h.defer(() => asked.mockRestore());
   const { app, registry } = await h.boot([], { management: process.env.RABBITMQ_MANAGEMENT_URL });
   await registry.register({ id: 'work', queues: new Queue('work') }, fail);
+  await registry.register({ id: 'one', queues: new Queue('one', { singleActiveConsumer: true }) }, fail);
   await (await h.raw()).assertQueue('work.retry.65536');
-  const { leases, declarer } = app.get(Broker, { strict: false });
-  const asked = jest.spyOn(declarer, 'queueInfo');
 
-  await leases.renewAll();
-  await leases.renewAll();
+  await app.get(Broker, { strict: false }).renewal.renewAll();
 
-  const existing = ['work.dlq', 'work.retry.65536'];
-  expect(asked.mock.calls.flat().filter((it) => it.startsWith('work.'))).toEqual([...existing, ...existing]);
+  expect(asked.mock.calls.flat().sort()).toEqual(['one.dlq', 'work', 'work.dlq', 'work.retry.65536']);
+});
+
+it('takes over the renewal of a retry queue when the instance that created it stops', async () => {
+  const retry = RetryInterceptorBuilder.stateful().maxAttempts(2).backOffOptions(600_000, 1, 600_000).build();
+  const [staying, leaving] = [await h.boot(), await h.boot()];
+  await staying.registry.register({ id: 'work', queues: new Queue('work'), retry }, fail);
+  await leaving.registry.register({ id: 'work', queues: new Queue('work'), retry }, fail);
+  const { renewal, consuming } = staying.app.get(Broker, { strict: false });
+  const touched = jest.spyOn(consuming, 'touchQueues');
+  await renewal.renewAll();
+  await (await h.raw()).assertQueue('work.retry.600000', { arguments: { 'x-queue-type': 'quorum' } });
+  await h.publish('', 'work.retry.600000', 'waiting');
+  await renewal.renewAll();
+  expect(touched).not.toHaveBeenCalled();
+
+  await leaving.app.close();
+  await until(async () => (await staying.admin.getQueueInfo('work'))?.consumerCount === 1);
+  await renewal.renewAll();
+
+  expect(touched.mock.calls).toEqual([[['work.retry.600000']]]);
 });
 
 it('keeps the oldest parked message under a max-length policy, and leaves the newest in its queue', async () => {

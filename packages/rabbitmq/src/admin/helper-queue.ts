@@ -1,8 +1,13 @@
-import { isRabbitError } from '../support/errors.js';
+import { isRabbitError, RabbitError } from '../support/errors.js';
+import { endsWithin } from '../support/time.js';
 import type { Declarable } from '../topology/declarable.js';
 import type { Queue } from '../topology/queue.js';
 import type { Declarer } from './declarer.js';
-import type { Leases } from './leases.js';
+import type { FailingQueues } from './failing-queues.js';
+import type { QueueRenewal } from './queue-renewal.js';
+
+/** A failed message holds one of its listener's slots meanwhile. */
+const DECLARE_TIMEOUT = 10_000;
 
 /** One of our own queues, and the exchanges and bindings that it needs. */
 export interface HelperQueue {
@@ -12,7 +17,8 @@ export interface HelperQueue {
 
 export interface HelperBroker {
   readonly declarer: Declarer;
-  readonly leases: Leases;
+  readonly renewal: QueueRenewal;
+  readonly failingHelpers: FailingQueues;
   readonly options: { declare: boolean };
 }
 
@@ -21,22 +27,30 @@ export function leadsNowhere(error: unknown): boolean {
 }
 
 /** Sends to one of our own queues, which is declared on first need and again if somebody has deleted it. */
-export async function viaHelper<T>(
-  { declarer, leases, options }: HelperBroker,
+export function viaHelper<T>(
+  { declarer, renewal, failingHelpers, options }: HelperBroker,
   { queue, routes }: HelperQueue,
   send: () => Promise<T>,
 ): Promise<T> {
   if (!options.declare) return send();
-  leases.keep([queue.name]);
-  // A missing queue only returns the message, but a missing exchange would close a channel.
-  if (routes.some(({ kind }) => kind === 'exchange')) await declarer.declareHelper(queue, routes);
-  const declaration = declarer.helperDeclaration(queue);
-  try {
-    return await send();
-  } catch (error) {
-    // A queue that somebody is just creating takes the route before it takes messages.
-    if (!leadsNowhere(error) && !isRabbitError(error, 'NACKED')) throw error;
-    await declarer.declareHelper(queue, routes, declaration);
-    return send();
-  }
+  renewal.add(queue.name);
+  const declare = async (stale?: Promise<void>): Promise<void> => {
+    const declared = declarer.declareHelper(queue, routes, stale);
+    if (await endsWithin(DECLARE_TIMEOUT, declared)) return declared;
+    const message = `Queue "${queue.name}" was not declared within ${DECLARE_TIMEOUT} ms. Check that it has a leader.`;
+    throw new RabbitError('CONNECTION_FAILED', message);
+  };
+  return failingHelpers.track(queue.name, async () => {
+    // A missing queue only returns the message, but a missing exchange would close a channel.
+    if (routes.some(({ kind }) => kind === 'exchange')) await declare();
+    const declaration = declarer.helperDeclaration(queue);
+    try {
+      return await send();
+    } catch (error) {
+      // A queue that somebody is just creating takes the route before it takes messages.
+      if (!leadsNowhere(error) && !isRabbitError(error, 'NACKED')) throw error;
+      await declare(declaration);
+      return send();
+    }
+  });
 }

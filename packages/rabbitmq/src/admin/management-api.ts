@@ -10,6 +10,9 @@ const TIMEOUT = 10_000;
 const PAGE_SIZE = 500;
 const REASON_LENGTH = 400;
 
+/** Statistics lag by seconds, and may be turned off. Without them, a listing comes from the broker's own records. */
+export const WITHOUT_STATISTICS = { disable_stats: 'true' };
+
 /** The segments after `/api/`, not encoded. */
 export type Path = readonly string[];
 

@@ -1,8 +1,9 @@
 import { Declarer } from '../admin/declarer.js';
-import { Leases } from '../admin/leases.js';
+import { FailingQueues } from '../admin/failing-queues.js';
 import { routeNeedsAny } from '../admin/prerequisites.js';
+import { QueueRenewal } from '../admin/queue-renewal.js';
 import { isLasting } from '../admin/refusals.js';
-import { TopologyKeeper } from '../admin/topology-keeper.js';
+import { TopologyRecovery } from '../admin/topology-recovery.js';
 import { Connection, type ConnectionStatus } from '../connection/connection.js';
 import type { RabbitDriver } from '../connection/driver.js';
 import { parseUrls, type BrokerAddress } from '../connection/settings.js';
@@ -39,14 +40,15 @@ export class Broker implements Outlet {
   readonly publishing: Connection;
   readonly consuming: Connection;
   readonly declarer: Declarer;
-  readonly leases = new Leases(this);
+  readonly renewal = new QueueRenewal(this);
+  readonly failingHelpers = new FailingQueues();
   /** For the template's sends and requests. */
   readonly publisher: Publisher;
   /** For retries, parking and replies, which users' own sends must not disturb. */
   readonly listenerPublisher: Publisher;
   instrumentation?: Instrumentation;
   canPublish = false;
-  private readonly keeper: TopologyKeeper;
+  private readonly recovery: TopologyRecovery;
   private readonly publishers: Publisher[];
   private readonly chores = new Set<Promise<unknown>>();
   private readonly closer = sharedAbortController();
@@ -87,7 +89,7 @@ export class Broker implements Outlet {
       );
     });
     const declarables = (): ReturnType<Topology['all']> => (options.declare ? this.topology.all() : []);
-    this.keeper = new TopologyKeeper(this.consuming, this.declarer, declarables, this.changes, this.log);
+    this.recovery = new TopologyRecovery(this.consuming, this.declarer, declarables, this.changes, this.log);
     this.changes.watch(() => this.reviewPublishing());
     this.publisher = new Publisher(this);
     this.listenerPublisher = new Publisher(this);
@@ -95,12 +97,12 @@ export class Broker implements Outlet {
   }
 
   get canConsume(): boolean {
-    return this.keeper.ready;
+    return this.recovery.ready;
   }
 
   /** Why some of the topology does not stand. */
   get topologyFailure(): RabbitError | undefined {
-    return this.keeper.problem;
+    return this.recovery.problem;
   }
 
   get unconfirmedBytes(): number {
@@ -108,7 +110,7 @@ export class Broker implements Outlet {
   }
 
   canSend(message: AddressedMessage): boolean {
-    const { untried } = this.keeper;
+    const { untried } = this.recovery;
     return this.canPublish && !(untried.size > 0 && routeNeedsAny(this.topology, message, untried));
   }
 
@@ -121,11 +123,11 @@ export class Broker implements Outlet {
     }
     const fault = (): RabbitError | undefined =>
       [this.consuming, this.publishing].find(({ failure }) => failure?.hopeless)?.failure?.error ??
-      (isLasting(this.keeper.failure) ? this.keeper.failure : undefined);
-    const settled = (): boolean => (this.keeper.ready && this.publishing.up) || !!fault();
+      (isLasting(this.recovery.failure) ? this.recovery.failure : undefined);
+    const settled = (): boolean => (this.recovery.ready && this.publishing.up) || !!fault();
     if (this.options.startup === 'background') {
       void this.changes.until(settled, this.closing).then(() => {
-        if (this.keeper.failure) this.log.write('error', `${this.keeper.failure.message} Trying again.`);
+        if (this.recovery.failure) this.log.write('error', `${this.recovery.failure.message} Trying again.`);
       });
       return;
     }
@@ -143,8 +145,9 @@ export class Broker implements Outlet {
     if (state === 'closed') return 'the application has been closed';
     if (state === 'blocked') return `the broker is blocking publishers (${reason})`;
     if (state === 'connecting') return reason ?? 'not connected yet, which happens in app.init()';
-    if (this.keeper.ready) return this.keeper.untried.size > 0 ? this.keeper.problem?.message : undefined;
-    return this.keeper.failure?.message ?? 'the topology is being declared';
+    if (this.recovery.ready)
+      return this.recovery.untried.size > 0 ? this.recovery.problem?.message : undefined;
+    return this.recovery.failure?.message ?? 'the topology is being declared';
   }
 
   /** Keeps the connections open for `chore`, which must end soon and must not reject. */
@@ -179,13 +182,13 @@ export class Broker implements Outlet {
       'CONNECTION_FAILED',
       `RabbitMQ was not ready within ${timeout} ms: ${this.whyUnavailable()}`,
       {
-        cause: this.consuming.failure?.error ?? this.keeper.failure,
+        cause: this.consuming.failure?.error ?? this.recovery.failure,
       },
     );
   }
 
   private reviewPublishing(): void {
-    this.canPublish = this.keeper.ready && this.publishing.status.state === 'connected';
+    this.canPublish = this.recovery.ready && this.publishing.status.state === 'connected';
   }
 
   private connectionChanged(status: ConnectionStatus, before: ConnectionStatus): void {

@@ -28,6 +28,9 @@ export class Connection {
   user?: string;
   /** Sees each new channel before it is used. */
   onChannel?: (raw: unknown) => void;
+  /** Aborts when the present connection ends. Each new connection has a new signal. */
+  lost: AbortSignal = AbortSignal.abort();
+  private loss?: AbortController;
   private nextLogin = deferred();
   private driven?: DriverConnection;
 
@@ -124,6 +127,8 @@ export class Connection {
     const before = this.status;
     if (before.state === 'closed') return;
     this.status = { ...before, state, node, reason };
+    if (!this.up) this.loss?.abort();
+    else if (this.lost.aborted) this.lost = (this.loss = new AbortController()).signal;
     this.changed(this.status, before);
   }
 }

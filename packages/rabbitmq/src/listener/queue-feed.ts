@@ -37,9 +37,11 @@ export class QueueFeed implements Feed {
   /** Says whether a consumer that excludes this one is there already. */
   private async declareQueues(): Promise<boolean> {
     const { broker, plan, parking } = this.parts;
-    const { declarer, leases, topology } = broker;
+    const { declarer, renewal, topology } = broker;
     const { queue, definition, retry, dueQueue } = plan;
-    leases.keep([parking.fallback.queue.name, ...waitingQueues(plan)]);
+    // Asking about a temporary queue would keep it from expiring. Such a queue has no retry queues.
+    const owner = retry.mode === 'stateful' ? queue : undefined;
+    renewal.watch([parking.fallback.queue.name, ...waitingQueues(plan)], owner);
     if (this.mayBeDeleted) await declarer.declare(topology.leadingTo(queue));
     this.mayBeDeleted = true;
 

@@ -1,5 +1,5 @@
 import type { Arguments, ManagementAccess } from '../../topology/declarable.js';
-import { ManagementApi } from '../management-api.js';
+import { ManagementApi, WITHOUT_STATISTICS } from '../management-api.js';
 
 // These shapes are the management API's own.
 
@@ -43,33 +43,21 @@ export interface BrokerState {
   operatorPolicies: FoundPolicy[];
 }
 
-/** Statistics lag by seconds, and may be turned off. Without them, a listing comes from the broker's own records. */
-const LIVE = { disable_stats: 'true' };
-
 export async function readBrokerState(access: ManagementAccess, signal: AbortSignal): Promise<BrokerState> {
-  const api = apiFor(access, signal);
+  // Each call of the function may fetch a token.
+  let login: ReturnType<ManagementAccess['credentials']> | undefined;
+  const api = new ManagementApi(
+    { ...access, credentials: () => (login ??= access.credentials()) },
+    { subject: 'The topology was not compared', tag: 'management', signal },
+  );
   // One after another, so that a refusal costs one request and a large vhost is not asked for everything at once.
   return {
     policies: await api.list('policies'),
     operatorPolicies: await api.list('operator-policies'),
-    queues: byName(await api.list<FoundQueue>('queues', LIVE)),
-    exchanges: byName(await api.list<FoundExchange>('exchanges', LIVE)),
+    queues: byName(await api.list<FoundQueue>('queues', WITHOUT_STATISTICS)),
+    exchanges: byName(await api.list<FoundExchange>('exchanges', WITHOUT_STATISTICS)),
     bindings: await api.list('bindings'),
   };
-}
-
-export async function readQueueNames(access: ManagementAccess, signal: AbortSignal): Promise<Set<string>> {
-  const queues = await apiFor(access, signal).list<{ name: string }>('queues', { ...LIVE, columns: 'name' });
-  return new Set(queues.map(({ name }) => name));
-}
-
-function apiFor(access: ManagementAccess, signal: AbortSignal): ManagementApi {
-  // Each call of the function may fetch a token.
-  let login: ReturnType<ManagementAccess['credentials']> | undefined;
-  return new ManagementApi(
-    { ...access, credentials: () => (login ??= access.credentials()) },
-    { subject: 'The topology was not compared', tag: 'management', signal },
-  );
 }
 
 const byName = <T extends { name: string }>(all: T[]): Map<string, T> =>

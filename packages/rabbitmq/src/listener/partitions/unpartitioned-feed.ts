@@ -1,3 +1,4 @@
+import { listQueueNames } from '../../admin/queue-names.js';
 import type { QueueInfo } from '../../connection/driver.js';
 import type { Phase } from '../../delivery/listener-state.js';
 import { isRabbitError } from '../../support/errors.js';
@@ -80,6 +81,8 @@ export class UnpartitionedFeed implements Feed {
       });
     // The broker logs each check for a queue that does not exist.
     if (this.count) return Promise.all(Array.from({ length: this.count }, (_, index) => inspect(index)));
+    const listed = await listQueueNames(broker, plan.queue);
+    if (listed?.has(plan.queue) && !listed.has(HelperName.partition(plan.queue, 0))) return [];
     const found: QueueInfo[] = [];
     for (let info; found.length < MAX_PARTITIONS && (info = await inspect(found.length));) found.push(info);
     return found;

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { FailingQueues } from '../../admin/failing-queues.js';
 import type { HelperQueue } from '../../admin/helper-queue.js';
 import { HelperName } from '../../support/helper-names.js';
 import { OwnQueue, type Queue } from '../../topology/queue.js';
@@ -30,10 +31,11 @@ export class DelayQueues {
     }
   }
 
-  /** The queue for the longest wait within `remaining`. */
-  bucketFor(remaining: number): HelperQueue {
-    const bucket = this.buckets.findLast((_, index) => SHORTEST_BUCKET * 2 ** index <= remaining);
-    return bucket ?? { queue: this.due, routes: [] };
+  /** The queue for the longest wait within `remaining`. A shorter wait replaces one whose queue is failing. */
+  bucketFor(remaining: number, failing?: FailingQueues): HelperQueue {
+    const fitting = this.buckets.filter((_, index) => SHORTEST_BUCKET * 2 ** index <= remaining);
+    const working = fitting.findLast(({ queue }) => !failing?.shouldAvoid(queue.name));
+    return working ?? fitting.at(-1) ?? { queue: this.due, routes: [] };
   }
 }
 

@@ -1,4 +1,5 @@
 import type { HelperQueue } from '../../admin/helper-queue.js';
+import { listQueueNames } from '../../admin/queue-names.js';
 import type { Broker } from '../../broker/broker.js';
 import { fixedUser } from '../../connection/settings.js';
 import type { Containers } from '../../listener/containers.js';
@@ -53,7 +54,7 @@ export class Delays {
     const mover = await this.startMover();
     const envelope: Envelope = { exchange, routingKey, properties, mandatory, due };
     if (mover === this.shared && publishing.user) envelope.sender = publishing.user;
-    const bucket = mover.queues.bucketFor(delay);
+    const bucket = mover.queues.bucketFor(delay, this.broker.failingHelpers);
     return { message: enclose(body, envelope, bucket), bucket };
   }
 
@@ -82,7 +83,9 @@ export class Delays {
     for (let pause = 5000; !broker.closing.aborted; pause = Math.min(4 * pause, HOUR)) {
       await broker.changes.until(() => broker.canConsume, broker.closing);
       try {
-        if (await broker.declarer.queueInfo(mover.queues.due.name)) return await mover.start();
+        const { name } = mover.queues.due;
+        const listed = await listQueueNames(broker, name);
+        if (listed?.has(name) ?? (await broker.declarer.queueInfo(name))) return await mover.start();
       } catch (error) {
         if (isRabbitError(error, 'ACCESS_REFUSED')) return;
       }

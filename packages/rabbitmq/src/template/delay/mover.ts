@@ -50,7 +50,10 @@ export class DelayMover {
     const { due, buckets } = this.queues;
     await broker.declarer.declareHelper(due, []);
     broker.topology.add([due], 'the delay option');
-    broker.leases.keep(buckets.map(({ queue }) => queue.name));
+    broker.renewal.watch(
+      buckets.map(({ queue }) => queue.name),
+      due.name,
+    );
     if (containers.phase === 'closed') return;
     const id = [due.name, broker.options.name].filter(Boolean).join(':');
     for (const listener of layerListener({ ...LISTENER, queues: due, id }, id, NO_LAYERS)) {
@@ -87,7 +90,7 @@ export class DelayMover {
 
   private async putOff(body: Buffer, envelope: Envelope, wait: number): Promise<Outcome> {
     const { listenerPublisher } = this.broker;
-    const bucket = this.queues.bucketFor(wait);
+    const bucket = this.queues.bucketFor(wait, this.broker.failingHelpers);
     await viaHelper(this.broker, bucket, () =>
       listenerPublisher.send(enclose(body, envelope, bucket), 'delay'),
     );

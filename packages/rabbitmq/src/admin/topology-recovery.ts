@@ -8,17 +8,16 @@ import { describe } from '../topology/topology.js';
 import type { Declarer } from './declarer.js';
 
 /** After this long without an answer, traffic that does not need the remaining declarations goes ahead. */
-const PATIENCE = 1000;
+const SILENCE_TIMEOUT = 1000;
 
-/** Declares the app's topology on each new connection, and keeps trying until all of it stands. */
-export class TopologyKeeper {
+/** Declares the app's topology on each new connection, and keeps trying until all of it is declared. */
+export class TopologyRecovery {
   /** Whether sends and listeners may go ahead. */
   ready = false;
   failure?: RabbitError;
   /** What has not been tried on this connection. */
   untried = new Set<Declarable>();
-  private stoodOnce = false;
-  private run?: AbortController;
+  private wasComplete = false;
 
   constructor(
     connection: Connection,
@@ -27,16 +26,14 @@ export class TopologyKeeper {
     private readonly changes: Changes,
     private readonly log: Log,
   ) {
+    let { lost } = connection;
     changes.watch(() => {
-      if (connection.up === (this.run !== undefined)) return;
-      this.run?.abort();
-      this.run = connection.up ? new AbortController() : undefined;
-      this.ready = false;
-      if (this.run) void this.keepDeclaring(this.run.signal);
+      if (lost.aborted) this.ready = false;
+      if (lost !== connection.lost) void this.keepDeclaring((lost = connection.lost));
     });
   }
 
-  /** Why some of the topology does not stand. */
+  /** Why some of the topology is not declared. */
   get problem(): RabbitError | undefined {
     const [unanswered] = this.ready ? this.untried : [];
     if (!unanswered) return this.failure;
@@ -50,11 +47,11 @@ export class TopologyKeeper {
       const failure = await this.declareAll(lost);
       if (lost.aborted) return;
       // A failure at boot is reported by whoever waits for the boot.
-      if (failure && failures === 1 && this.stoodOnce)
+      if (failure && failures === 1 && this.wasComplete)
         this.log.write('error', `${failure.message} Trying again.`);
       this.failure = failure;
-      this.stoodOnce ||= !failure;
-      this.openGate(lost);
+      this.wasComplete ||= !failure;
+      this.releaseTraffic(lost);
       if (!failure) return;
       await systemClock.sleep(backoff(failures), lost);
     }
@@ -63,7 +60,7 @@ export class TopologyKeeper {
   private async declareAll(lost: AbortSignal): Promise<RabbitError | undefined> {
     const all = this.declarables();
     const { untried } = this;
-    const silence = setTimeout(() => this.openGate(lost), PATIENCE).unref();
+    const silence = setTimeout(() => this.releaseTraffic(lost), SILENCE_TIMEOUT).unref();
     const tried = (it: Declarable): void => {
       if (!untried.delete(it)) return;
       if (this.ready) this.changes.notify();
@@ -75,7 +72,7 @@ export class TopologyKeeper {
         tried,
       );
       // The management API may be on the very node that went away, and traffic need not wait for it.
-      this.openGate(lost);
+      this.releaseTraffic(lost);
       await this.declarer.declare(all.filter((it) => it.kind === 'managed'));
       return undefined;
     } catch (error) {
@@ -86,9 +83,9 @@ export class TopologyKeeper {
   }
 
   /** Half a first topology would route to only some queues. Later, one bad queue must not hold up the rest. */
-  private openGate(lost: AbortSignal): void {
+  private releaseTraffic(lost: AbortSignal): void {
     if (lost.aborted) return;
-    this.ready = this.stoodOnce;
+    this.ready = this.wasComplete;
     this.changes.notify();
   }
 }
