@@ -35,7 +35,11 @@ describe.each([
   });
 
   describe("a handler's transaction", () => transactionContract(stage));
-  describe('the outbox', () => outboxContract(stage, { knowsItsEnd: name !== 'Kysely' }));
+  describe('the outbox', () =>
+    outboxContract(stage, {
+      knowsItsEnd: name !== 'Kysely',
+      hasOwnHandles: name !== 'Kysely' && open !== openPg,
+    }));
 });
 
 describe('only on Prisma', () => {
@@ -49,6 +53,12 @@ describe('only on Prisma', () => {
     await run.transaction.entry.create({ data: { n: 1 } });
     await run.succeed();
     expect(await stage.entries()).toEqual([1]);
+  });
+
+  it("a handler's COMMIT is also refused as a tagged template", async () => {
+    const run = await hold();
+    await expect(run.transaction.$executeRaw`COMMIT`).rejects.toThrow('must not end its transaction');
+    await run.succeed();
   });
 
   it("a handler gets the client's extensions, and the stores know the size of its pool", async () => {

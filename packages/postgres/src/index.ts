@@ -14,4 +14,3 @@ export type { PostgresIdempotencyOptions } from './idempotency/options.js';
 export { PostgresIdempotencyStore } from './idempotency/store.js';
 export type { PostgresOutboxOptions } from './outbox/options.js';
 export { PostgresOutbox } from './outbox/outbox.js';
-export type { RefusedMessage } from './outbox/refused.js';

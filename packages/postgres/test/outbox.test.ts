@@ -201,7 +201,7 @@ describe('a send in a transaction', () => {
     await inTransaction((client) => Promise.all([send(client, '1'), send(client, '2')]));
     const { client, rollBack } = await begin();
 
-    await Promise.all([rollBack(), expect(send(client, 'late')).rejects.toThrow('had already ended')]);
+    await Promise.all([rollBack(), expect(send(client, 'late')).rejects.toThrow('has ended')]);
 
     expect((await rows()).map(({ text }) => text)).toEqual(['1', '2']);
   });
@@ -223,7 +223,7 @@ describe('a send in a transaction', () => {
         await waiting.opened;
         await transaction.query('ROLLBACK; BEGIN');
         reused.open();
-        await expect(sent).rejects.toThrow('had already ended');
+        await expect(sent).rejects.toThrow('has ended');
       });
       expect(await rows()).toEqual([]);
     },
@@ -701,20 +701,26 @@ describe('the relay', () => {
     expect(creations).toEqual([name]);
   });
 
-  it.concurrent('works on a pool that leaves numbers as text', async () => {
-    const { name, boot, arrived } = await scene();
-    const { INT4, FLOAT8 } = pg.types.builtins;
-    const getTypeParser = (type: any) =>
-      [INT4, FLOAT8].includes(type) ? String : pg.types.getTypeParser(type);
-    const own = new pg.Pool({ connectionString: url(), types: { getTypeParser } as any });
+  it.concurrent.each([
+    ['leaves all values as text', { types: { getTypeParser: () => String } }],
+    ['asks for binary results', { binary: true }],
+  ])('works on a pool that %s', async (_, config) => {
+    const { name, boot, arrived, emptied } = await scene();
+    const own = new pg.Pool({ connectionString: url(), ...(config as object) });
     harness.defer(() => own.end());
     const { commit, outbox } = await boot({ pool: own });
-    await commit('refused', { mandatory: null as any }, `${name}.missing`);
-    await commit('sent');
+    const body = Buffer.from(Array.from({ length: 256 }, (_, n) => n));
+    await commit(body, { messageId: 'refused', mandatory: null as any }, `${name}.missing`);
+    await commit('dropped', { mandatory: false }, `${name}.missing`);
+    await commit(body, { delay: 1, orderingKey: 'é' });
 
-    expect(await arrived.read(1)).toEqual(['sent']);
+    expect((await arrived.take(1))[0]!.content).toEqual(body);
     await until(async () => (await outbox.status()).refused === 1);
-    expect(await outbox.retry()).toBe(1);
+    const [refused] = await outbox.refused();
+    expect(refused).toMatchObject({ messageId: 'refused', body });
+    expect(Math.abs(+refused!.queuedAt - Date.now())).toBeLessThan(HOUR);
+    expect([await outbox.retry(), await outbox.discard('refused')]).toEqual([1, true]);
+    await emptied();
   });
 
   it.concurrent('takes no confirm of a lost row for that of a new row with the same id', async () => {

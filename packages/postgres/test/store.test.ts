@@ -116,12 +116,29 @@ describe('the transaction', () => {
     expect(await count('ledger')).toBe(2);
   });
 
-  it.each(['COMMIT', ' rollback work; '])('refuses a handler\'s own "%s"', async (statement) => {
+  it('refuses every way in which a handler could end it, and nothing that only looks like one', async () => {
     const run = await hold(openStore());
-    await run.transaction.query(WRITE);
+    await run.transaction.query(`${WRITE}; SAVEPOINT s`);
 
-    await expect(run.transaction.query(statement)).rejects.toThrow('must not end its transaction');
+    for (const text of [
+      ...['COMMIT', ' rollback work; ', 'END', 'abort', 'COMMIT AND CHAIN', 'Rollback And No Chain'],
+      ...['/* a /* b */ c */ COMMIT', "-- it's done\r\nCOMMIT -- yes", "PREPARE TRANSACTION 'x'"],
+      ...[`${WRITE};COMMIT;BEGIN`, "SELECT '\\'; COMMIT", 'SELECT 1 AS a$$; END', "SELECT date'\\'; END"],
+    ]) {
+      await expect(run.transaction.query({ text })).rejects.toMatchObject({
+        code: 'INVALID_OPTIONS',
+        message: expect.stringContaining('must not end its transaction'),
+      });
+    }
+    for (const text of [
+      ...['ROLLBACK TO s', 'rollback work /* only */ to savepoint s', 'SELECT CASE WHEN true THEN 1 END'],
+      ...[`SELECT 'it''s; commit' AS "; end"`, "SELECT E'a''\\'; commit'", 'SELECT 1 -- ; commit'],
+      ...['DO $$ BEGIN NULL; END $$', 'SELECT $a$ $$; end $a$', 'SELECT 1 /* /* */ ; commit */'],
+      'CREATE FUNCTION one() RETURNS int BEGIN ATOMIC SELECT 1; END',
+    ])
+      await run.transaction.query(text);
 
+    expect(await count('ledger')).toBe(0);
     await run.succeed();
     expect(await count('ledger')).toBe(1);
   });

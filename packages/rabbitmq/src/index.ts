@@ -108,7 +108,14 @@ export type {
 
 // The outbox
 export type { OutboxReport } from './inspection/outbox-health.js';
-export type { Outbox, OutboxBroker, OutboxEntry, OutboxMessage, OutboxStatus } from './broker/outbox.js';
+export type {
+  Outbox,
+  OutboxBroker,
+  OutboxEntry,
+  OutboxMessage,
+  OutboxStatus,
+  RefusedMessage,
+} from './broker/outbox.js';
 
 // Operations
 export type { ConnectionStatus } from './connection/connection.js';

@@ -6,7 +6,7 @@ export { inWireForm } from './message/encodable.js';
 export { deferred, ignore } from './support/maybe-promise.js';
 export { Log } from './support/log.js';
 export { endsWithin, LONGEST_TIMER, pauseInBackground, withTimeout } from './support/time.js';
-export { errorText } from './support/trace.js';
+export { describeRefusal, isRefusal, relayBackoff } from './broker/outbox-refusals.js';
 export { brokerWords, ManagementApi, type Path } from './admin/management-api.js';
 export { ListenerClaim } from './idempotency/claim.js';
 export { runEach } from './idempotency/run-each.js';

@@ -1,4 +1,5 @@
 import { Redis } from 'ioredis';
+import { RabbitError } from 'nestjs-warren';
 import { withTimeout } from '../../rabbitmq/src/internal.js';
 import type { RedisClient, Settings } from './options.js';
 
@@ -46,6 +47,8 @@ export class Connection {
 
   private failure(message: string): Error {
     const cause = this.lastError;
-    return new Error(cause?.message ? `${message} ${cause.message}` : message, { cause });
+    return new RabbitError('STORE_FAILED', cause?.message ? `${message} ${cause.message}` : message, {
+      cause,
+    });
   }
 }

@@ -8,7 +8,10 @@ import type { Library } from './libraries.js';
 import type { Stage } from './stage.js';
 
 /** What the outbox promises, whatever library the transaction comes from. */
-export function outboxContract(stage: Stage, { knowsItsEnd }: { knowsItsEnd: boolean }) {
+export function outboxContract(
+  stage: Stage,
+  { knowsItsEnd, hasOwnHandles }: Record<'knowsItsEnd' | 'hasOwnHandles', boolean>,
+) {
   const harness = useHarness();
 
   async function boot(library: Library, providers: unknown[] = []) {
@@ -101,6 +104,22 @@ export function outboxContract(stage: Stage, { knowsItsEnd }: { knowsItsEnd: boo
 
       await received.first((it) => it === 'committed');
       expect(received.items).toEqual(['committed']);
+    });
+  }
+
+  if (hasOwnHandles) {
+    it("refuses a handle whose connection is by now in another's transaction", async () => {
+      const library = await stage.open(1);
+      const { send, received } = await boot(library);
+      let ended: unknown;
+      await library.transaction(async (handle) => (ended = handle));
+
+      await library.transaction(async (handle) => {
+        await expect(send('late', ended, { orderingKey: 'k' })).rejects.toThrow();
+        await send('own', handle, { orderingKey: 'k' });
+      });
+
+      expect(await received.take(1)).toEqual(['own']);
     });
   }
 

@@ -40,6 +40,17 @@ export function transactionContract(stage: Stage) {
     expect(await stage.entries()).toEqual([1]);
   });
 
+  it("refuses a handler's own COMMIT", async () => {
+    const { library, store } = await open();
+    const run = await startRun(store, freshClaim());
+    await library.insert(run.transaction, 1);
+
+    await expect(library.raw(run.transaction, 'COMMIT AND CHAIN')).rejects.toThrow();
+
+    await expect(run.fail()).rejects.toThrow('The work failed');
+    expect(await stage.entries()).toEqual([]);
+  });
+
   it('fails when the handler swallowed an SQL error, which turns the commit into a rollback', async () => {
     const { library, store } = await open();
     const claim = freshClaim();

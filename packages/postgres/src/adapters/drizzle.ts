@@ -11,8 +11,12 @@ interface Drizzle<Transaction> {
 /** What a database and a transaction of Drizzle run their statements on. */
 interface Session {
   client: PostgresTransaction & Partial<PostgresPool>;
-  transaction<T>(work: (transaction: never) => Promise<T>): Promise<T>;
+  transaction: <T>(this: Session, work: (transaction: never) => Promise<T>, config?: unknown) => Promise<T>;
 }
+
+const watched = new WeakSet<Session>();
+/** The sessions of transactions whose callback has returned. */
+const ended = new WeakSet<Session>();
 
 const sessionOf = (value: unknown): Session | undefined =>
   (value as { _?: { session?: Session } } | undefined)?._?.session;
@@ -27,6 +31,7 @@ export function drizzleDatabase<Transaction>(db: Drizzle<Transaction>): Postgres
       'drizzleDatabase needs what drizzle() of "drizzle-orm/node-postgres" returns for a URL or a pg.Pool.',
     );
   }
+  watchTransactions(session);
   return pooledDatabase<Transaction>({
     pool: session.client as PostgresPool,
     // The same session, with its schema and logger, on another client.
@@ -34,6 +39,26 @@ export function drizzleDatabase<Transaction>(db: Drizzle<Transaction>): Postgres
       (Object.create(session, { client: { value: client } }) as Session).transaction(work),
     query: (transaction, statement, values) =>
       queryClient((sessionOf(transaction) as Session).client, statement, values),
-    isTransaction: (value) => isClientInTransaction(sessionOf(value)?.client),
+    isTransaction(value) {
+      const own = sessionOf(value);
+      return !!own && !ended.has(own) && isClientInTransaction(own.client);
+    },
   });
+}
+
+/** A `tx` keeps its client after its transaction, when the pool may already have lent that client to another. */
+function watchTransactions(session: Session): void {
+  if (watched.has(session)) return;
+  watched.add(session);
+  const { transaction } = session;
+  session.transaction = function (work, config) {
+    const watchedWork = async (tx: never): Promise<never> => {
+      try {
+        return (await work(tx)) as never;
+      } finally {
+        ended.add(sessionOf(tx) as Session);
+      }
+    };
+    return transaction.call(this, watchedWork, config) as Promise<never>;
+  };
 }

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import type { PostgresDatabase } from '../database/database.js';
-import { NO_ACTIVE_TRANSACTION, sqlState } from '../database/errors.js';
+import { endedError, NO_ACTIVE_TRANSACTION, sqlState } from '../database/errors.js';
 import type { PostgresPool, PostgresTransaction } from '../database/pool.js';
 import { onPool } from '../database/pooled-database.js';
 
@@ -42,9 +42,7 @@ function queryInTurn(client: pg.Client, statement: string, values: unknown[]): P
     const submit = query.submit.bind(query);
     // pg fails a query whose `submit` returns an error, and sends nothing.
     query.submit = (connection): Error | void =>
-      client.getTransactionStatus?.() === 'I'
-        ? new Error('The transaction had already ended.')
-        : submit(connection);
+      client.getTransactionStatus?.() === 'I' ? endedError() : submit(connection);
     client.query(query);
   });
 }

@@ -1,6 +1,7 @@
 import { RabbitError } from 'nestjs-warren';
 import { LONGEST_TIMER } from '../../../rabbitmq/src/internal.js';
 import type { PostgresDatabase, TransactionLimits } from '../database/database.js';
+import { endsTransaction, mustNotEndError } from '../database/ends-transaction.js';
 import { endedError, IN_FAILED_TRANSACTION, rolledBackError, sqlState } from '../database/errors.js';
 import { KEEPALIVES } from '../database/pooled-database.js';
 import { within } from '../database/within.js';
@@ -74,7 +75,9 @@ function transact<T>(
   const watched = client.$extends({
     query: {
       $allOperations({ args, query: run }) {
-        if (ended && !isOurs(args)) return Promise.reject(endedError());
+        const sql = rawSqlOf(args);
+        if (ended && sql !== LAST_STATEMENT) return Promise.reject(endedError());
+        if (endsTransaction(sql)) return Promise.reject(mustNotEndError());
         const answer = Promise.resolve(run(args));
         running.add(answer);
         return within(
@@ -110,7 +113,9 @@ function transact<T>(
 
 const LAST_STATEMENT = 'SELECT 1 AS before_commit';
 
-const isOurs = (args: unknown): boolean => Array.isArray(args) && args[0] === LAST_STATEMENT;
+/** Empty for an operation on a model. */
+const rawSqlOf = (args: unknown): string =>
+  Array.isArray(args) ? String(args[0]) : ((args as { text?: string } | undefined)?.text ?? '');
 
 /** After a failed statement, PostgreSQL answers COMMIT with a rollback, and Prisma takes that for success. */
 async function assertNotFailed(handle: RawQueries): Promise<void> {
@@ -121,16 +126,10 @@ async function assertNotFailed(handle: RawQueries): Promise<void> {
   }
 }
 
-/** Gives rows and errors as pg would. */
+/** Gives errors as pg would, with PostgreSQL's code. */
 async function query(handle: RawQueries, statement: string, values: unknown[] = []): Promise<unknown[]> {
   try {
-    const rows = (await handle.$queryRawUnsafe(statement, ...values)) as Record<string, unknown>[];
-    for (const row of rows) {
-      for (const [column, value] of Object.entries(row))
-        if (ArrayBuffer.isView(value))
-          row[column] = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
-    }
-    return rows;
+    return (await handle.$queryRawUnsafe(statement, ...values)) as unknown[];
   } catch (error) {
     const { meta } = error as {
       meta?: { driverAdapterError?: { cause?: { originalCode?: string; originalMessage?: string } } };

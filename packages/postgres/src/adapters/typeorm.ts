@@ -31,7 +31,8 @@ export function typeOrmDatabase<Manager>(dataSource: DataSource<Manager>): Postg
   return pooledDatabase<Manager>({
     get pool() {
       const { master } = dataSource.driver as { master?: PostgresPool };
-      if (!master) throw new Error('The DataSource is not connected. Call its initialize().');
+      if (!master)
+        throw new RabbitError('INVALID_OPTIONS', 'The DataSource is not connected. Call its initialize().');
       return master;
     },
 

@@ -1,3 +1,5 @@
+import { RabbitError } from 'nestjs-warren';
+
 export const SERIALIZATION_FAILURE = '40001';
 export const FEATURE_NOT_SUPPORTED = '0A000';
 export const UNDEFINED_TABLE = '42P01';
@@ -9,11 +11,15 @@ export function sqlState(error: unknown): string | undefined {
   return (error as { code?: string } | undefined)?.code;
 }
 
-export const endedError = (): Error =>
-  new Error('This transaction has ended: its handler has returned or timed out.');
+export const endedError = (): RabbitError =>
+  new RabbitError(
+    'STORE_FAILED',
+    'This transaction has ended. Await each statement and each send before you commit or return.',
+  );
 
-export const rolledBackError = (cause?: unknown): Error =>
-  new Error(
+export const rolledBackError = (cause?: unknown): RabbitError =>
+  new RabbitError(
+    'STORE_FAILED',
     'PostgreSQL rolled the transaction back, because a statement in it had failed. ' +
       'Let that error out of the handler, or guard the statement with a savepoint.',
     { cause },

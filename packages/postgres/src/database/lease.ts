@@ -1,8 +1,10 @@
+import { RabbitError } from 'nestjs-warren';
+import { ignore } from '../../../rabbitmq/src/internal.js';
+import { endsTransaction, mustNotEndError } from './ends-transaction.js';
 import { endedError, rolledBackError } from './errors.js';
 import type { LentClient, PostgresResult, Statement } from './pool.js';
 import type { Session } from './session.js';
 
-const ENDS_TRANSACTION = /^\s*(?:(commit|end)|rollback|abort)(?:\s+(?:work|transaction))?[\s;]*$/i;
 const ROLLED_BACK: PostgresResult = { rows: [], rowCount: null, command: 'ROLLBACK' };
 
 /**
@@ -49,18 +51,16 @@ export class Lease {
 
   private query(statement: Statement, values?: unknown[]): Promise<PostgresResult<unknown>> {
     if (typeof statement === 'object' && 'submit' in statement) {
-      throw new Error("A cursor or a stream cannot run in a listener's transaction. Read the rows in pages.");
-    }
-    const [ends, commits] =
-      ENDS_TRANSACTION.exec(typeof statement === 'string' ? statement : statement.text) ?? [];
-    if (ends && this.state === 'working') {
-      return Promise.reject(
-        new Error('A handler must not end its transaction. Return to commit, or throw to roll back.'),
+      throw new RabbitError(
+        'INVALID_OPTIONS',
+        "A cursor or a stream cannot run in a listener's transaction. Read the rows in pages.",
       );
     }
-    if (ends && !commits) return this.close().then(() => ROLLED_BACK);
+    const ending = endsTransaction(typeof statement === 'string' ? statement : statement.text);
+    if (ending && this.state === 'working') return Promise.reject(mustNotEndError());
+    if (ending === 'rollback') return this.close().then(() => ROLLED_BACK);
     if (this.state === 'ended') return Promise.reject(endedError());
-    if (commits) return this.commit();
+    if (ending === 'commit') return this.commit();
     return this.inTurn(statement, values, this.state === 'beginning' ? undefined : this.queryTimeout);
   }
 
@@ -84,7 +84,7 @@ export class Lease {
       if (this.closing) throw endedError();
       return this.session.query(statement, values, timeout);
     });
-    this.previous = answer.catch(() => {});
+    this.previous = answer.catch(ignore);
     return answer;
   }
 }

@@ -1,3 +1,4 @@
+import { RabbitError } from 'nestjs-warren';
 import type { PostgresDatabase } from './database.js';
 import { Lease } from './lease.js';
 import type { LentClient, PostgresPool } from './pool.js';
@@ -58,7 +59,10 @@ export function onPool<Transaction>(
           return lease.run(() => work(transaction));
         });
         if (lease.committed) return result;
-        throw new Error('The transaction was not committed. Await every nested transaction inside it.');
+        throw new RabbitError(
+          'STORE_FAILED',
+          'The transaction was not committed. Await every nested transaction inside it.',
+        );
       } finally {
         await lease.close();
       }

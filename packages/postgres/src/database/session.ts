@@ -1,7 +1,11 @@
+import { endedError } from './errors.js';
 import type { PostgresClient, PostgresPool, PostgresResult, Statement } from './pool.js';
 import { within } from './within.js';
 
-/** One borrowed connection. No wait on it is endless, and it never goes back to the pool in doubt. */
+/** Made once, since every transaction ends with it and few ever throw it. */
+const RETURNED = endedError();
+
+/** One borrowed connection. Each wait on it has a time limit. If its state is unknown, it is closed and not reused. */
 export class Session {
   /** Why the connection is no longer ours. */
   private gone?: Error;
@@ -52,7 +56,7 @@ export class Session {
   /** Gives the connection back, after a rollback if one is asked for. Never rejects. */
   async close({ rollBack }: { rollBack: boolean }): Promise<void> {
     // A rollback would wait behind the statement that a timed-out handler is still running.
-    if (this.unanswered > 0) this.destroy(new Error('The transaction was abandoned.'));
+    if (this.unanswered > 0) this.destroy(endedError());
     if (rollBack) await this.send('ROLLBACK', undefined, this.timeout).catch(this.destroy);
     if (this.gone) return;
     this.gone = RETURNED;
@@ -81,5 +85,3 @@ export class Session {
     this.client.release(true);
   };
 }
-
-const RETURNED = new Error('The connection is back in the pool.');

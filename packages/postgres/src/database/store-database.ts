@@ -8,11 +8,11 @@ import type { DatabaseSettings } from './options.js';
 import { createTable, findTable, type TableDefinition } from './table.js';
 import { within } from './within.js';
 
-/**
- * Runs one statement and resolves to its rows. So that all ORMs agree, cast each parameter (`$1::bytea[]`), and
- * select only text, boolean, int4, float8 and bytea. Read numbers with `Number`: an app may have pg leave them as text.
- */
-export type Query = <Row>(statement: string, values?: unknown[]) => Promise<Row[]>;
+/** Every column that we read is cast to text, since drivers, ORMs and a pool's type parsers differ on all other types. */
+type TextRow = Record<string, string | null>;
+
+/** Runs one statement and resolves to its rows. So that all ORMs agree, cast each parameter (`$1::bytea[]`). */
+export type Query = <Row extends TextRow>(statement: string, values?: unknown[]) => Promise<Row[]>;
 
 interface Owner {
   /** The class that users know, for error messages. */
@@ -80,7 +80,11 @@ export class StoreDatabase {
    * Runs one statement in the caller's transaction, with no time limit of ours, and refuses anything else.
    * It does not wait for `prepare`, which needs a second connection while the caller may hold the last one.
    */
-  async queryIn<Row>(handle: unknown, statement: string, values: unknown[] = []): Promise<Row[]> {
+  async queryIn<Row extends TextRow>(
+    handle: unknown,
+    statement: string,
+    values: unknown[] = [],
+  ): Promise<Row[]> {
     // Awaited only if it must be, so that nothing can end the transaction between the check and the statement.
     const isOpen = this.database.isTransaction(handle);
     if (isOpen !== true && !(await isOpen)) throw this.notATransaction();
@@ -150,7 +154,10 @@ export class StoreDatabase {
       found = await find();
     }
     if (!found)
-      throw new Error(`The table ${table.table} does not exist. Run the SQL of ${name}.migration().`);
+      throw new RabbitError(
+        'STORE_FAILED',
+        `The table ${table.table} does not exist. Run the SQL of ${name}.migration().`,
+      );
     this.table = found;
   }
 

@@ -60,6 +60,6 @@ export function statementsFor(name: string) {
           SELECT key FROM ${table} WHERE expires_at <= now() LIMIT ${CLEANUP_BATCH} FOR UPDATE SKIP LOCKED
         )) RETURNING true
       )
-      SELECT count(*)::int4 AS count FROM removed`,
+      SELECT count(*)::text AS count FROM removed`,
   };
 }

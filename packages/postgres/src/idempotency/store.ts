@@ -66,7 +66,7 @@ export class PostgresIdempotencyStore<Transaction = PostgresTransaction> impleme
   /** Deletes the expired keys and resolves to their number. The store calls it every `cleanupInterval`. */
   async removeExpired(): Promise<number> {
     for (let removed = 0; ;) {
-      const [row] = await this.database.query<{ count: number }>(this.sql.removeExpired);
+      const [row] = await this.database.query<{ count: string }>(this.sql.removeExpired);
       const count = Number(row?.count);
       removed += count;
       if (count !== CLEANUP_BATCH) return removed;

@@ -32,6 +32,9 @@ export async function takeLock(query: Query, scope: Scope, mode: 'try' | 'wait')
     mode === 'try' ? `pg_try_advisory_xact_lock(${key})` : `pg_advisory_xact_lock(${key}) IS NOT NULL`;
   await readCommitted(query);
   await query(`DO $$ BEGIN ${[...limits, ...PLANNER].map((it) => `SET LOCAL ${it};`).join(' ')} END $$`);
-  const [row] = await query<{ locked: boolean }>(`SELECT ${lock} AS locked`, [scope.source, scope.table]);
-  return row?.locked === true;
+  const [row] = await query<{ locked: string }>(`SELECT (${lock})::text AS locked`, [
+    scope.source,
+    scope.table,
+  ]);
+  return row?.locked === 'true';
 }

@@ -6,15 +6,17 @@ import {
   type OutboxBroker,
   type OutboxEntry,
   type OutboxStatus,
+  type RefusedMessage,
 } from 'nestjs-warren';
 import { z } from 'zod';
 import { ignore } from '../../../rabbitmq/src/internal.js';
+import { endedError } from '../database/errors.js';
 import { StoreDatabase } from '../database/store-database.js';
 import { migrationOf } from '../database/table.js';
 import { idColumn, insertMany, insertOne } from './insert.js';
 import { readCommitted, type Scope } from './lock.js';
 import { DEFAULT_TABLE, resolveOptions, type PostgresOutboxOptions, type Settings } from './options.js';
-import { discardRefused, listRefused, retryRefused, type RefusedMessage } from './refused.js';
+import { discardRefused, listRefused, retryRefused } from './refused.js';
 import { Relay } from './relay.js';
 import { readStatus } from './status.js';
 import { outboxTable } from './table.js';
@@ -149,7 +151,7 @@ export class PostgresOutbox implements Outbox {
       throw error;
     });
     if (began === undefined) listTransactions.set(list, (row as { xid: string }).xid);
-    else if (began !== row?.xid) throw new Error('The transaction had already ended.');
+    else if (began !== row?.xid) throw endedError();
   }
 
   private get scope(): Scope {

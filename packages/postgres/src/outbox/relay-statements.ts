@@ -1,9 +1,8 @@
 import type { OutboxMessage } from 'nestjs-warren';
 import type { Query } from '../database/store-database.js';
-import { asBuffer } from './bytes.js';
 import { Cursor, type Moment } from './cursor.js';
 import { LONGEST_CHAIN, type Row, type Scan } from './plan.js';
-import { MESSAGE_COLUMNS } from './table.js';
+import { MESSAGE_COLUMNS, milliseconds } from './table.js';
 
 /** A row's next state. */
 export interface Change extends Pick<Row, 'ctid' | 'id'> {
@@ -20,7 +19,6 @@ const rowAs = (row: string): string =>
   `${row}.ctid, ${row}.id, ${row}.state, ${row}.ordering_key AS key, ${row}.attempts,
    date_part('epoch', ${row}.queued_at) AS "queuedAt",
    octet_length(${row}.body) + octet_length(${row}.properties) AS bytes`;
-const milliseconds = (time: string): string => `(extract(epoch FROM ${time}) * 1000)::float8`;
 /** The id guards against a place that was used again after a row was deleted by hand. As text, it matches no index. */
 const THESE_ROWS = 'ctid = ANY ($1::text[]::tid[]) AND id::text = ANY ($2::text[])';
 const these = (rows: readonly Row[]): string[][] => [
@@ -43,12 +41,12 @@ export class RelayStatements {
 
   /** Milliseconds until the next row is due: at most 0 if one is, and infinite if there is none. */
   async timeUntilWork(query: Query, cursor: Cursor): Promise<number> {
-    const [row] = await query<{ wait: number | null }>(
+    const [row] = await query<{ wait: string | null }>(
       `WITH ${this.start}
        SELECT coalesce(
          (SELECT 0 ${this.readyRows()} LIMIT 1),
          (SELECT ${milliseconds('due_at - statement_timestamp()')} ${this.timedRows('')} LIMIT 1)
-       )::float8 AS wait`,
+       )::text AS wait`,
       [this.source, JSON.stringify(cursor), this.table],
     );
     return Number(row?.wait ?? Infinity);
@@ -105,16 +103,24 @@ export class RelayStatements {
   /** The rows' messages, by id. */
   async messages(query: Query, rows: readonly Row[]): Promise<Map<number, OutboxMessage>> {
     if (rows.length === 0) return new Map();
-    const found = await query<OutboxMessage & { id: number }>(
-      `SELECT id::float8, exchange, routing_key AS "routingKey", mandatory, properties, body
+    const found = await query<Record<keyof OutboxMessage | 'id', string>>(
+      `SELECT id::text, exchange, routing_key AS "routingKey", mandatory::text,
+              encode(properties, 'base64') AS properties, encode(body, 'base64') AS body
        FROM ${this.table} WHERE ${THESE_ROWS}`,
       these(rows),
     );
-    for (const it of found) {
-      it.properties = asBuffer(it.properties);
-      it.body = asBuffer(it.body);
-    }
-    return new Map(found.map((it) => [Number(it.id), it]));
+    return new Map(
+      found.map(({ id, exchange, routingKey, mandatory, properties, body }) => [
+        Number(id),
+        {
+          exchange,
+          routingKey,
+          mandatory: mandatory === 'true',
+          properties: Buffer.from(properties, 'base64'),
+          body: Buffer.from(body, 'base64'),
+        },
+      ]),
+    );
   }
 
   async remove(query: Query, rows: readonly Row[]): Promise<void> {

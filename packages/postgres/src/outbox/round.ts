@@ -1,5 +1,5 @@
-import { isRabbitError, printable, type OutboxMessage, type RabbitError } from 'nestjs-warren';
-import { endsWithin, errorText } from '../../../rabbitmq/src/internal.js';
+import type { OutboxMessage, RabbitError } from 'nestjs-warren';
+import { describeRefusal, endsWithin, isRefusal, relayBackoff } from '../../../rabbitmq/src/internal.js';
 import type { Query } from '../database/store-database.js';
 import type { Cursor } from './cursor.js';
 import { planRound, type Chain, type Row } from './plan.js';
@@ -7,17 +7,11 @@ import type { Change, RelayStatements } from './relay-statements.js';
 import type { Sends } from './sends.js';
 
 /** How long a round waits for the broker. It holds a connection meanwhile, which may be the app's only one. */
-const PATIENCE = 250;
+const CONFIRM_WAIT = 250;
 /** How long other instances leave a row alone whose confirm this one still waits for. */
 const UNANSWERED_WAIT = 5000;
-const FIRST_BACKOFF = 1000;
-const LONGEST_BACKOFF = 60_000;
 /** With fewer keys than this in flight, a round does not go on for them while other rows wait. */
 const FEW_CHAINS = 20;
-
-/** Any other failure is an outage, which says nothing about the message. */
-const isRefusal = (error: unknown): error is RabbitError =>
-  isRabbitError(error, 'UNROUTABLE', 'NACKED', 'EXCHANGE_NOT_FOUND', 'ACCESS_REFUSED', 'INVALID_MESSAGE');
 
 /** What a round has done, once its transaction is committed. */
 export interface RoundResult {
@@ -87,7 +81,7 @@ export class Round {
     lockEnds: number,
     othersWait: boolean,
   ): Promise<boolean> {
-    const patience = Math.min(PATIENCE, this.lockTime / 2);
+    const wait = Math.min(CONFIRM_WAIT, this.lockTime / 2);
     // By the clock, since a process that was frozen may see a confirm before it sees its timers.
     let deadline = lockEnds;
     let active = chains.length;
@@ -102,7 +96,7 @@ export class Round {
       }
       active--;
     };
-    const inTime = await endsWithin(patience, Promise.all(chains.map(follow)));
+    const inTime = await endsWithin(wait, Promise.all(chains.map(follow)));
     deadline = 0;
     messages.clear();
     return inTime;
@@ -132,11 +126,8 @@ export class Round {
 
   private fail(row: Row, error: RabbitError): Pick<Change, 'wait' | 'error'> {
     this.failed.push(row);
-    if (!isRefusal(error)) return { wait: FIRST_BACKOFF };
+    if (!isRefusal(error)) return { wait: relayBackoff(0) };
     if (row.attempts === 0) this.refusals.push(error);
-    return {
-      wait: Math.min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** row.attempts),
-      error: printable(`${error.code}: ${errorText(error)}`),
-    };
+    return { wait: relayBackoff(row.attempts), error: describeRefusal(error) };
   }
 }

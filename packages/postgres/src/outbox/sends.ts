@@ -12,7 +12,7 @@ export interface RowSend {
 const MOST_UNANSWERED = 4000;
 const MOST_UNANSWERED_BYTES = 32 * 2 ** 20;
 
-/** The sends whose outcome is not yet in the table. One that outlasts its round is not made a second time. */
+/** The sends whose outcome is not yet in the table. A send that is still unanswered after its round is not repeated. */
 export class Sends {
   private readonly byId = new Map<number, RowSend>();
 

@@ -7,13 +7,6 @@ const MOST_COUNTED = 10_000;
 /** Another source's rows count as abandoned after this many times `maxAge`. */
 const ABANDONED = 10;
 
-interface SourceRow {
-  source: string;
-  age: number;
-  refused: number;
-  error: string | null;
-}
-
 /** One row for each source. The recursion steps through the index from one source to the next. */
 const statement = (table: string): string => `
   WITH RECURSIVE sources (source) AS (
@@ -26,9 +19,9 @@ const statement = (table: string): string => `
     postponed.oldest,
     (SELECT queued_at FROM ${table} WHERE source = s.source AND state = 'ready' AND held_key = '' ORDER BY id LIMIT 1),
     (SELECT queued_at FROM ${table} WHERE source = s.source AND due_at <= statement_timestamp() ORDER BY due_at LIMIT 1)
-  )) * 1000)::float8 AS age
+  )) * 1000)::text AS age
   FROM sources s, LATERAL (
-    SELECT min(queued_at) AS oldest, count(error)::int AS refused, min(error) AS error
+    SELECT min(queued_at) AS oldest, count(error)::text AS refused, min(error) AS error
     FROM (
       SELECT queued_at, error FROM ${table}
       WHERE source = s.source AND state = 'postponed' AND (source = $1::text OR due_at <= statement_timestamp())
@@ -38,7 +31,11 @@ const statement = (table: string): string => `
   WHERE s.source IS NOT NULL`;
 
 export async function readStatus(query: Query, scope: Scope, maxAge: number): Promise<OutboxStatus> {
-  const rows = await query<SourceRow>(statement(scope.table), [scope.source]);
+  const found = await query<{ source: string; age: string; refused: string; error: string | null }>(
+    statement(scope.table),
+    [scope.source],
+  );
+  const rows = found.map((row) => ({ ...row, age: Number(row.age), refused: Number(row.refused) }));
   const { age = 0, refused = 0, error } = rows.find(({ source }) => source === scope.source) ?? {};
   const seconds = (time: number): string => `${Math.round(time / 1000)} s`;
   const problems = rows
@@ -49,5 +46,5 @@ export async function readStatus(query: Query, scope: Scope, maxAge: number): Pr
     );
   if (refused > 0) problems.push(`The broker has refused ${refused} of the outbox's messages. ${error}`);
   if (age > maxAge) problems.push(`The outbox's oldest due message has waited ${seconds(age)}`);
-  return { oldestAge: Math.round(age), refused: Number(refused), problems };
+  return { oldestAge: Math.round(age), refused, problems };
 }

@@ -12,6 +12,9 @@ export type State = 'scheduled' | 'ready' | 'postponed' | 'held';
 /** The columns that a writer fills from its message. */
 export const MESSAGE_COLUMNS = 'message_id, ordering_key, exchange, routing_key, mandatory, properties, body';
 
+/** SQL for a time or an interval as a number. */
+export const milliseconds = (time: string): string => `(extract(epoch FROM ${time}) * 1000)::float8`;
+
 /** The first half of each ordering lock's key: "warr" in ASCII. */
 const LOCK_CLASS = 0x77617272;
 

@@ -39,6 +39,21 @@ export interface OutboxStatus {
   problems: string[];
 }
 
+/** A message that the broker has refused, and that the relay keeps trying. */
+export interface RefusedMessage {
+  messageId: string;
+  exchange: string;
+  routingKey: string;
+  orderingKey?: string;
+  attempts: number;
+  /** The latest refusal, which begins with its code, such as `UNROUTABLE`. */
+  error: string;
+  /** When it was written or, with a delay, became due. */
+  queuedAt: Date;
+  nextAttemptAt: Date;
+  body: Buffer;
+}
+
 /** Keeps messages in the caller's transaction, and publishes them after its commit. */
 export interface Outbox {
   /** Starts the relay when the application boots. The broker may not be there yet. */

@@ -8,6 +8,7 @@ export type RabbitErrorCode =
   | 'PUBLISH_TIMEOUT'
   | 'ABORTED'
   | 'OUTBOX_FAILED'
+  | 'STORE_FAILED'
   | 'REPLY_TIMEOUT'
   | 'REMOTE_ERROR'
   | 'HANDLER_TIMEOUT'
