@@ -134,6 +134,37 @@ it('holds up the key of a refused message, and shows it in health', async () => 
   expect(await health.report()).toMatchObject({ status: 'degraded', outboxes: [{ refused: 1 }] });
 });
 
+it('lists, retries and discards refused messages, and tries them again as time passes', async () => {
+  const kit = new RabbitTestKit();
+  const { template, health } = await boot(kit, [new Queue('out')], { outbox: stores().outbox });
+  for (const key of ['discarded', 'retried', 'waited']) {
+    const options = { transaction: {}, orderingKey: key };
+    await template.convertAndSend('', key, key, { ...options, messageId: key });
+    await template.convertAndSend('', 'out', `after ${key}`, options);
+  }
+  await kit.advance(3000);
+
+  expect(await kit.outbox.refused({ limit: 1 })).toMatchObject([
+    { messageId: 'discarded', attempts: 3, error: expect.stringMatching(/^UNROUTABLE/) },
+  ]);
+  expect(await kit.outbox.retry()).toBe(3);
+  expect([await kit.outbox.discard('discarded'), await kit.outbox.discard('discarded')]).toEqual([
+    true,
+    false,
+  ]);
+  await kit.idle();
+  expect(await kit.outbox.status()).toMatchObject({ refused: 2 });
+
+  kit.declare(new Queue('retried'), new Queue('waited'));
+  expect(await kit.outbox.retry('retried')).toBe(1);
+  await kit.advance(7999);
+  expect(payloads(kit)).toEqual(['after discarded', 'after retried']);
+  await kit.advance(1);
+
+  expect(payloads(kit)).toEqual(['after discarded', 'after retried', 'after waited']);
+  expect(await health.report()).toMatchObject({ status: 'up' });
+});
+
 it('leaves the module its outbox with keepOutbox', async () => {
   const { health } = await boot(new RabbitTestKit({ keepOutbox: true }), [], { outbox: stores().outbox });
   expect((await health.report()).problems).toEqual([expect.stringContaining('There is no database.')]);

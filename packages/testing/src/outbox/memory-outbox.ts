@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks';
 import {
   RabbitError,
   type Outbox,
@@ -6,8 +5,8 @@ import {
   type OutboxEntry,
   type OutboxStatus,
 } from 'nestjs-warren';
-import { Log } from '../../../rabbitmq/src/internal.js';
 import type { Pacer } from '../time/pacer.js';
+import { MemoryRelay, type Refusal } from './memory-relay.js';
 import type { Transaction, Transactions } from './transactions.js';
 
 /** A delayed message, from the send until it is relayed or cancelled. */
@@ -21,34 +20,33 @@ interface Scheduled {
   cancelled?: boolean;
 }
 
-/** Takes the place of one module's outbox. A message that is refused holds up its key, and is not tried again. */
+/** Takes the place of one module's outbox. It holds messages until their commit and the end of their delay. */
 export class MemoryOutbox implements Outbox {
-  private readonly log = new Log();
   private readonly scheduled = new Set<Scheduled>();
-  /** For each key, whether its latest message was confirmed. */
-  private readonly latest = new Map<string, Promise<boolean>>();
-  private readonly refusals: string[] = [];
-  private publish?: OutboxBroker['publish'];
+  private relay?: MemoryRelay;
 
   constructor(
     private readonly transactions: Transactions,
     private readonly pacer: Pacer,
   ) {}
 
+  get refusals(): Refusal[] {
+    return [...(this.relay?.refusals.values() ?? [])];
+  }
+
   async start(broker: OutboxBroker): Promise<void> {
-    // As a real relay does, it publishes outside the sender's context.
-    this.publish = AsyncResource.bind((message: OutboxEntry) => broker.publish(message));
+    this.relay = new MemoryRelay(broker, this.pacer.clock);
   }
 
   async add(entries: readonly OutboxEntry[], transaction: unknown): Promise<void> {
-    if (!this.publish)
+    if (!this.relay)
       throw new RabbitError('INVALID_OPTIONS', 'The outbox has not been started. Call app.init() first.');
     const writer = this.transactions.of(transaction);
     for (const given of entries) {
       // The caller may reuse its Buffer once the send has resolved.
       const entry = { ...given, body: Buffer.from(given.body) };
       if (entry.delay > 0) this.schedule({ entry, wait: new AbortController(), writer });
-      else writer.atEnd((committed) => committed && this.relay(entry));
+      else writer.atEnd((committed) => committed && this.release(entry));
     }
   }
 
@@ -70,11 +68,15 @@ export class MemoryOutbox implements Outbox {
   }
 
   async status(): Promise<OutboxStatus> {
-    return { oldestAge: 0, refused: this.refusals.length, problems: this.refusals.slice(0, 1) };
+    return statusOf(this.refusals);
   }
 
   async stop(): Promise<void> {
     for (const it of this.scheduled) this.drop(it);
+  }
+
+  async close(): Promise<void> {
+    if (this.relay) this.relay.closed = true;
   }
 
   private schedule(it: Scheduled): void {
@@ -90,7 +92,7 @@ export class MemoryOutbox implements Outbox {
   }
 
   private releaseIfDue(it: Scheduled): void {
-    if (it.due && !it.cancelled && this.scheduled.delete(it)) this.relay(it.entry);
+    if (it.due && !it.cancelled && this.scheduled.delete(it)) this.release(it.entry);
   }
 
   private drop(it: Scheduled): void {
@@ -98,20 +100,14 @@ export class MemoryOutbox implements Outbox {
     it.wait.abort();
   }
 
-  private relay(entry: OutboxEntry): void {
-    const key = entry.orderingKey;
-    const before = (key !== undefined && this.latest.get(key)) || Promise.resolve(true);
-    const confirmed = before.then((passed) => passed && this.send(entry));
-    if (key !== undefined) this.latest.set(key, confirmed);
+  private release(entry: OutboxEntry): void {
+    this.relay?.add(entry);
     this.pacer.turns.moved();
   }
+}
 
-  private async send(entry: OutboxEntry): Promise<boolean> {
-    const error = await this.publish?.(entry);
-    if (!error) return true;
-    const line = `The outbox keeps message ${entry.messageId}. ${error.message}`;
-    this.refusals.push(line);
-    this.log.write('warn', line);
-    return false;
-  }
+export function statusOf(refusals: readonly Refusal[]): OutboxStatus {
+  const refused = refusals.length;
+  const problem = `The broker has refused ${refused} of the outbox's messages. ${refusals[0]?.message.error}`;
+  return { oldestAge: 0, refused, problems: refused > 0 ? [problem] : [] };
 }

@@ -1,6 +1,7 @@
-import type { IdempotencyStore, Outbox } from 'nestjs-warren';
+import type { IdempotencyStore, Outbox, OutboxStatus, RefusedMessage } from 'nestjs-warren';
 import type { Pacer } from '../time/pacer.js';
-import { MemoryOutbox } from './memory-outbox.js';
+import { MemoryOutbox, statusOf } from './memory-outbox.js';
+import type { Refusal } from './memory-relay.js';
 import { COMMITTED, Transactions } from './transactions.js';
 
 /** What a test sees of the outboxes in memory. It can be provided in place of an injected `PostgresOutbox`. */
@@ -9,6 +10,14 @@ export interface TestOutbox {
   transaction<T>(work: (transaction: object) => Promise<T>): Promise<T>;
   /** As `cancel` of `PostgresOutbox`. */
   cancel(messageId: string, options?: { transaction?: unknown }): Promise<boolean>;
+  /** The messages that the kit's broker has refused: up to 100 by default. */
+  refused(options?: { limit?: number }): Promise<RefusedMessage[]>;
+  /** Tries a refused message again now, or with no id all of them. Resolves to their number. */
+  retry(messageId?: string): Promise<number>;
+  /** Deletes a refused message, so that the later ones of its key go on. Resolves to whether there was one. */
+  discard(messageId: string): Promise<boolean>;
+  /** As `status` of `PostgresOutbox`, with an `oldestAge` of 0. */
+  status(): Promise<OutboxStatus>;
 }
 
 /** The outboxes of all modules on one kit. */
@@ -27,6 +36,28 @@ export class KitOutboxes implements TestOutbox {
     return this.outboxes.map((outbox) => outbox.cancel(messageId, transaction)).includes(true);
   }
 
+  async refused({ limit = 100 }: { limit?: number } = {}): Promise<RefusedMessage[]> {
+    return this.refusals.slice(0, limit).map(({ message }) => message);
+  }
+
+  async retry(messageId?: string): Promise<number> {
+    const found = this.refusals.filter(
+      ({ message }) => message.messageId === (messageId ?? message.messageId),
+    );
+    for (const refusal of found) refusal.retry();
+    return found.length;
+  }
+
+  async discard(messageId: string): Promise<boolean> {
+    const found = this.refusals.filter(({ message }) => message.messageId === messageId);
+    for (const refusal of found) refusal.discard();
+    return found.length > 0;
+  }
+
+  async status(): Promise<OutboxStatus> {
+    return statusOf(this.refusals);
+  }
+
   /** One module's outbox, and its store with the transactions that the outbox can follow. */
   replace(
     store: IdempotencyStore | undefined,
@@ -35,5 +66,9 @@ export class KitOutboxes implements TestOutbox {
     const outbox = new MemoryOutbox(this.transactions, this.pacer);
     this.outboxes.push(outbox);
     return { outbox, idempotencyStore: store && this.transactions.around(store, storeIsStandIn) };
+  }
+
+  private get refusals(): Refusal[] {
+    return this.outboxes.flatMap(({ refusals }) => refusals);
   }
 }
