@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers';
 import type { DriverChannel } from '../connection/driver.js';
-import { Alarm } from '../support/alarm.js';
+import { Timer } from '../support/timer.js';
 import type { Clock } from '../support/time.js';
 
 const LONGEST_WAIT = 10;
@@ -13,7 +13,7 @@ export class Acknowledger {
   private readonly settledAhead = new Set<number>();
   private readonly nearlyFinished = new Set<number>();
   private finished: number[] = [];
-  private readonly alarm: Alarm;
+  private readonly timer: Timer;
   private urgent = false;
 
   constructor(
@@ -21,7 +21,7 @@ export class Acknowledger {
     private readonly prefetch: number,
     clock: Clock,
   ) {
-    this.alarm = new Alarm(clock, () => this.flush());
+    this.timer = new Timer(clock, () => this.flush());
   }
 
   /**
@@ -34,7 +34,7 @@ export class Acknowledger {
     if (this.urgent) return;
     this.urgent = 2 * held >= this.prefetch && 4 * queued < this.prefetch;
     if (this.urgent) setImmediate(() => this.makeRoom());
-    else if (!this.alarm.isSet) this.alarm.set(LONGEST_WAIT);
+    else if (!this.timer.isSet) this.timer.set(LONGEST_WAIT);
   }
 
   reject(tag: number, requeue: boolean): void {
@@ -55,7 +55,7 @@ export class Acknowledger {
     }
     this.finished = [];
     this.nearlyFinished.clear();
-    this.alarm.set(Infinity);
+    this.timer.set(Infinity);
   }
 
   private makeRoom(): void {
@@ -63,7 +63,7 @@ export class Acknowledger {
     const { floor } = this;
     this.ackUpToGap();
     if (!this.nearlyFinished.has(this.floor + 1)) return this.flush();
-    if (!this.alarm.isSet || this.floor > floor) this.alarm.set(LONGEST_WAIT);
+    if (!this.timer.isSet || this.floor > floor) this.timer.set(LONGEST_WAIT);
   }
 
   private ackUpToGap(): void {

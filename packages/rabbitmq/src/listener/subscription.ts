@@ -5,7 +5,8 @@ import { messageOf, type RabbitError } from '../support/errors.js';
 import type { LogLevel } from '../support/log.js';
 import type { MaybePromise } from '../support/maybe-promise.js';
 import { backoff, FlapGuard, systemClock } from '../support/time.js';
-import { CANCELLED, RENEWED, type Consumer, type ConsumerTerms } from './consumer.js';
+import { CANCELLED } from './channel-source.js';
+import { RENEWED, type Consumer, type ConsumerTerms } from './consumer.js';
 import type { PipelineParts } from './pipeline.js';
 import { supervise } from './supervision.js';
 

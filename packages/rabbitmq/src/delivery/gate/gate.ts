@@ -3,7 +3,7 @@ import Denque from 'denque';
 import type { Delivery, DeliverySource } from '../delivery.js';
 import type { ListenerState } from '../listener-state.js';
 import { RETURNED, type Outcome, type Permit, type Receive } from '../step.js';
-import { Alarm } from '../../support/alarm.js';
+import { Timer } from '../../support/timer.js';
 import type { MaybePromise } from '../../support/maybe-promise.js';
 import { timeOf, type Clock } from '../../support/time.js';
 import { CircuitBreaker, type CircuitBreakerOptions } from './circuit-breaker.js';
@@ -62,7 +62,7 @@ export class Gate implements SlotOwner {
   private readonly begunPacks = new WeakSet<Delivery>();
   private readonly limiter?: RateLimiter;
   private readonly breaker?: CircuitBreaker;
-  private readonly alarm: Alarm;
+  private readonly timer: Timer;
   private pumping = false;
   /** How many slots have been given back, which shows that the listener moves. */
   released = 0;
@@ -74,7 +74,7 @@ export class Gate implements SlotOwner {
   ) {
     this.limiter = options.rateLimit && new RateLimiter(options.rateLimit);
     this.breaker = options.circuitBreaker && new CircuitBreaker(options.circuitBreaker, state);
-    this.alarm = new Alarm(clock, () => this.pump());
+    this.timer = new Timer(clock, () => this.pump());
   }
 
   get isFull(): boolean {
@@ -88,7 +88,7 @@ export class Gate implements SlotOwner {
 
   /** Whether it waits for a time: of the rate limit, of the next trial, or of a batch. */
   get isPaced(): boolean {
-    return this.alarm.isSet;
+    return this.timer.isSet;
   }
 
   /** Takes a new consumer's deliveries from now on. */
@@ -219,7 +219,7 @@ export class Gate implements SlotOwner {
 
   private pump(): void {
     if (this.pumping) return;
-    if (this.ready.isEmpty() && this.unopened.isEmpty() && !this.breaker?.isOpen) return this.alarm.cancel();
+    if (this.ready.isEmpty() && this.unopened.isEmpty() && !this.breaker?.isOpen) return this.timer.cancel();
     noContext.runInAsyncScope(() => this.startAll());
   }
 
@@ -233,8 +233,8 @@ export class Gate implements SlotOwner {
     this.pumping = false;
     // With nothing to try, an open breaker still has to give way in time.
     if (wait === Infinity && this.breaker?.isOpen) wait = this.breaker.wait(this.now(), true);
-    if (wait < Infinity && this.sources > 0) this.alarm.set(wait);
-    else this.alarm.cancel();
+    if (wait < Infinity && this.sources > 0) this.timer.set(wait);
+    else this.timer.cancel();
   }
 
   /** Starts a call if one is ready, and otherwise says how long to wait for one. */

@@ -1,20 +1,20 @@
 import { timeOf, type Clock } from './time.js';
 
 /** One timer on a clock, which can be moved. */
-export class Alarm {
+export class Timer {
   private due = Infinity;
   private sleep?: { until: number; cancel: AbortController };
 
   constructor(
     private readonly clock: Clock,
-    private readonly ring: () => void,
+    private readonly fire: () => void,
   ) {}
 
   get isSet(): boolean {
     return this.due < Infinity;
   }
 
-  /** In place of any earlier setting. With `Infinity` it will not ring, which costs less than `cancel`. */
+  /** In place of any earlier setting. With `Infinity` it will not fire, which costs less than `cancel`. */
   set(wait: number): void {
     this.due = wait === Infinity ? wait : timeOf(this.clock) + wait;
     if (this.due >= (this.sleep?.until ?? Infinity)) return;
@@ -37,6 +37,6 @@ export class Alarm {
     const left = this.due - timeOf(this.clock);
     if (left > 0) return this.set(left);
     this.due = Infinity;
-    this.ring();
+    this.fire();
   }
 }
