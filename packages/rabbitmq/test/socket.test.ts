@@ -1,5 +1,7 @@
 import { expect, it, jest } from '@jest/globals';
 import { connect } from 'amqplib';
+import fc from 'fast-check';
+import { AmqplibFrames } from '../src/connection/amqplib-frames.js';
 import { AmqplibSocket } from '../src/connection/amqplib-socket.js';
 import { useHarness } from './support/harness.js';
 import { numbers } from './support/values.js';
@@ -21,4 +23,69 @@ it("finds amqplib's socket, and writes a turn's frames in one call", async () =>
     0,
     [50],
   ]);
+});
+
+it('writes the bytes that amqplib writes, for any message that amqplib can write', async () => {
+  const model = await connect(`${h.url}?frameMax=8192`);
+  h.defer(() => model.close());
+  const frames = new AmqplibFrames(model);
+  const channel: any = await model.createChannel();
+  const write = jest
+    .spyOn((model.connection as any).channels[channel.ch].buffer, 'write')
+    .mockReturnValue(true);
+  h.defer(async () => write.mockRestore());
+  const written = (publish: () => void) => {
+    write.mockClear();
+    publish();
+    return Buffer.concat(write.mock.calls.flat() as Buffer[]).toString('hex');
+  };
+
+  const text = fc.string({ unit: 'binary' });
+  const { table } = fc.letrec<{ table: Record<string, unknown>; value: unknown }>((tie) => ({
+    table: fc.dictionary(
+      text.filter((it) => it !== '!'),
+      tie('value'),
+      { maxKeys: 4 },
+    ),
+    value: fc.oneof(
+      { depthSize: 'small' },
+      fc.oneof(text, fc.boolean(), fc.constant(null), fc.integer(), fc.maxSafeInteger()),
+      fc.double({ noNaN: true, min: 0.5, max: 1e12 }),
+      fc.uint8Array().map((it) => Buffer.from(it)),
+      fc.array(tie('value'), { maxLength: 3 }),
+      tie('table'),
+    ),
+  }));
+  const strings = [
+    'contentType',
+    'contentEncoding',
+    'correlationId',
+    'replyTo',
+    'messageId',
+    'type',
+    'userId',
+    'appId',
+  ];
+  const properties = fc.record(
+    {
+      ...Object.fromEntries(strings.map((name) => [name, text])),
+      headers: table,
+      deliveryMode: fc.constantFrom(1, 2),
+      priority: fc.nat(255),
+      expiration: fc.nat(),
+      timestamp: fc.maxSafeNat(),
+    },
+    { requiredKeys: [] },
+  );
+  const body = fc.constantFrom(0, 1, 300, 8184, 8185, 20_000).map((size) => Buffer.alloc(size, size % 251));
+  const message = fc.record({ exchange: text, routingKey: text, body, properties });
+
+  fc.assert(
+    fc.property(message, fc.boolean(), (it, mandatory) => {
+      expect(written(() => frames.publish(channel, it, mandatory))).toBe(
+        written(() => channel.publish(it.exchange, it.routingKey, it.body, { ...it.properties, mandatory })),
+      );
+    }),
+    { seed: 7, numRuns: 300 },
+  );
 });

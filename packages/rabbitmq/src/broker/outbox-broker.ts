@@ -1,4 +1,4 @@
-import { readProperties } from '../connection/properties-codec.js';
+import { readProperties } from '../connection/codec/reader.js';
 import { parseUrls } from '../connection/settings.js';
 import type { OutboxBroker } from './outbox.js';
 import { invalidMessage, messageOf } from '../support/errors.js';

@@ -1,19 +1,12 @@
-import type { ConfirmChannel, Message as AmqplibMessage, Options } from 'amqplib';
-import {
-  mergeProperties,
-  type Address,
-  type AddressedMessage,
-  type MessageHeaders,
-  type ReceivedMessage,
-} from '../message/message.js';
+import type { ConfirmChannel, Message as AmqplibMessage } from 'amqplib';
+import type { Address, AddressedMessage, ReceivedMessage } from '../message/message.js';
 import { deferred, ignore } from '../support/maybe-promise.js';
 import type { Binding } from '../topology/binding.js';
 import type { Exchange } from '../topology/exchange.js';
 import type { Queue } from '../topology/queue.js';
-import { HeaderCarrier } from './amqplib-headers.js';
+import type { AmqplibFrames } from './amqplib-frames.js';
 import type { AmqplibSocket } from './amqplib-socket.js';
 import type { DriverChannel, QueueInfo } from './driver.js';
-import { wouldBeMiswritten } from './properties-codec.js';
 
 const received = ({ content, properties, fields }: AmqplibMessage): ReceivedMessage => ({
   body: content,
@@ -23,8 +16,6 @@ const received = ({ content, properties, fields }: AmqplibMessage): ReceivedMess
   redelivered: fields.redelivered,
   deliveryTag: fields.deliveryTag,
 });
-
-const NO_PROPERTIES = {};
 
 /** AMQP's transaction methods, each with its answer. amqplib encodes them, but has no calls for them. */
 const TX_SELECT = [0x5a000a, 0x5a000b] as const;
@@ -36,7 +27,6 @@ export class AmqplibChannel implements DriverChannel {
   closed = false;
   staleLogin = false;
   private readonly ended = deferred();
-  private readonly headers = new HeaderCarrier();
   private refusal?: Error;
   private consumerTag?: string;
 
@@ -44,6 +34,7 @@ export class AmqplibChannel implements DriverChannel {
   constructor(
     readonly raw: ConfirmChannel,
     private readonly socket: AmqplibSocket,
+    private readonly frames: AmqplibFrames,
     private readonly connectionRefusal: () => Error | undefined,
   ) {
     // Unheard, a channel's error would close the whole connection.
@@ -148,13 +139,7 @@ export class AmqplibChannel implements DriverChannel {
   }
 
   publish(message: AddressedMessage, mandatory: boolean, confirmed?: (error: unknown) => void): void {
-    if (!this.closed && wouldBeMiswritten(message.properties)) {
-      return this.socket.publishExactly(this.raw, message, mandatory, confirmed);
-    }
-    const options: Options.Publish = mergeProperties(message.properties, NO_PROPERTIES);
-    options.mandatory = mandatory;
-    options.headers &&= this.headers.load(options.headers as MessageHeaders);
-    this.raw.publish(message.exchange, message.routingKey, message.body, options, confirmed);
+    this.frames.publish(this.raw, message, mandatory, confirmed);
   }
 
   onReturn(listener: (message: AddressedMessage, replyCode: number, replyText: string) => void): void {

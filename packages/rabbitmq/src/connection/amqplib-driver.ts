@@ -8,6 +8,7 @@ import { ignore } from '../support/maybe-promise.js';
 import { backoff, endsWithin, FlapGuard, systemClock } from '../support/time.js';
 import { touchOverAmqp10 } from './amqp10-touch.js';
 import { AmqplibChannel } from './amqplib-channel.js';
+import { AmqplibFrames } from './amqplib-frames.js';
 import { AmqplibReplyChannel } from './amqplib-reply-channel.js';
 import { AmqplibSocket } from './amqplib-socket.js';
 import { explainConnectFailure, nodeName, type ConnectFailure } from './connect-failure.js';
@@ -44,7 +45,13 @@ class ManagedConnection implements DriverConnection {
   private readonly closing = new AbortController();
   /** Aborting it destroys the socket of the latest attempt. */
   private attempt = new AbortController();
-  private live?: { model: ChannelModel; socket: AmqplibSocket; error?: Error; reusable?: Promise<void> };
+  private live?: {
+    model: ChannelModel;
+    socket: AmqplibSocket;
+    frames: AmqplibFrames;
+    error?: Error;
+    reusable?: Promise<void>;
+  };
   private turn = 0;
   private pause = 0;
   private failedPasses = 0;
@@ -90,6 +97,7 @@ class ManagedConnection implements DriverConnection {
     const channel = new (repliesOnly ? AmqplibReplyChannel : AmqplibChannel)(
       raw as ConfirmChannel,
       live.socket,
+      live.frames,
       () => (BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined),
     );
     raw.on('error', (refusal: Error) => {
@@ -171,7 +179,11 @@ class ManagedConnection implements DriverConnection {
   }
 
   private connected(model: ChannelModel): void {
-    const live: typeof this.live = { model, socket: new AmqplibSocket(model) };
+    const live: typeof this.live = {
+      model,
+      socket: new AmqplibSocket(model),
+      frames: new AmqplibFrames(model),
+    };
     model.on('error', (error) => (live.error = error));
     this.live = live;
     this.failures = [];

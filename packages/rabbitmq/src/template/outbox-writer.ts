@@ -1,5 +1,5 @@
 import type { Broker } from '../broker/broker.js';
-import { writeProperties } from '../connection/properties-codec.js';
+import { writeProperties } from '../connection/codec/writer.js';
 import { assertInteger, inWireForm, MAX_TTL } from '../message/encodable.js';
 import { describeAddress, type AddressedMessage } from '../message/message.js';
 import type { Outbox, OutboxEntry } from '../broker/outbox.js';
