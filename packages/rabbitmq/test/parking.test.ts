@@ -288,7 +288,23 @@ describe('retrying and parking survive', () => {
   it('terminal codes in an error, which stay text in the log', async () => {
     await failThrice({}, new Error('a\n\u001b[2Jb'));
 
-    expect(await h.logs.first((line) => line.startsWith('warn'))).toMatch(/a\\u000a\\u001b\[2Jb$/);
+    expect(await h.logs.first((line) => line.startsWith('warn'))).toMatch(/ms: a \\u001b\[2Jb$/);
+  });
+
+  it.each([
+    ['on several lines', new Error('\nInvalid call:\n\n\nNo such row'), /ms: Invalid call: No such row$/],
+    [
+      'whose reason is only in its root cause',
+      new Error(`Failed query: ${'x'.repeat(900)}`, {
+        cause: new Error('no', { cause: new Error('No table') }),
+      }),
+      /ms: Failed query: x+ \(caused by: No table\)$/,
+    ],
+    ['that repeats its cause', new Error('Failed: down', { cause: new Error('down') }), /ms: Failed: down$/],
+  ])('an error %s, which the log gives on one line', async (_, error, line) => {
+    await failThrice({}, error);
+
+    expect(await h.logs.first((it) => it.startsWith('warn'))).toMatch(line);
   });
 });
 

@@ -1,7 +1,6 @@
 import type { FailureEvent, ListenerStatus, MessageEvent, RabbitEvents } from '../monitoring/events.js';
-import { messageOf } from '../support/errors.js';
 import { Log, type LogLevel } from '../support/log.js';
-import { traceOf } from '../support/trace.js';
+import { reasonOf, traceOf } from '../support/trace.js';
 import type { Delivery } from './delivery.js';
 import type { ListenerName } from './listener-state.js';
 
@@ -57,7 +56,7 @@ export class Reporter {
   failed({ delivery, attempt, error }: Failure, fate: string, level: 'warn' | 'error' = 'warn'): void {
     this.logs[level].write(
       level,
-      `${this.listener.id} failed attempt ${attempt} at message ${idOf(delivery)}, ${fate}: ${messageOf(error)}`,
+      `${this.listener.id} failed attempt ${attempt} at message ${idOf(delivery)}, ${fate}: ${reasonOf(error)}`,
       level === 'error' ? (): string | undefined => traceOf(error) : undefined,
     );
   }

@@ -1,6 +1,6 @@
 import type { ListenerState } from '../delivery/listener-state.js';
 import { idOf, type Failure } from '../delivery/reporter.js';
-import { messageOf } from '../support/errors.js';
+import { reasonOf } from '../support/trace.js';
 import type { Deferred } from '../support/maybe-promise.js';
 
 /** A delivery that is being retried in the process. */
@@ -22,7 +22,7 @@ export class Blockers {
   failed(retrying: Retrying): void {
     const { delivery, error } = retrying.latest;
     if (this.all.has(retrying)) {
-      const reason = `message ${idOf(delivery)} keeps failing, and later ones wait for it. ${messageOf(error)}`;
+      const reason = `message ${idOf(delivery)} keeps failing, and later ones wait for it. ${reasonOf(error)}`;
       return this.state.raise(retrying, { state: 'blocked', reason });
     }
     this.all.add(retrying);

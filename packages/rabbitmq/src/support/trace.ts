@@ -3,18 +3,48 @@ import { printable, truncate } from './text.js';
 
 const MOST_CAUSES = 5;
 const TITLE_BYTES = 500;
+/** Leaves room for the cause in a log line. */
+const WRAPPER_BYTES = 200;
+
+const isUnreadable = (error: unknown): boolean => isRabbitError(error, 'INVALID_MESSAGE');
+
+/** An error and its causes, up to the first that is `last`. */
+function withCauses(thrown: unknown, last: (error: unknown) => boolean): unknown[] {
+  const errors = [thrown];
+  try {
+    while (errors.length <= MOST_CAUSES && !last(errors.at(-1))) {
+      const { cause } = errors.at(-1) as Error;
+      if (typeof cause !== 'object' || cause === null) break;
+      errors.push(cause);
+    }
+  } catch {
+    // What was thrown is null, or has a getter that throws.
+  }
+  return errors;
+}
+
+/**
+ * Why something failed, on one line: the error's message, and then its root cause, if that says more.
+ * Drizzle's "Failed query" and fetch's "fetch failed" give the reason only in their cause.
+ */
+export function reasonOf(thrown: unknown): string {
+  // Our own errors already say what their cause does.
+  const [message, cause] = [thrown, withCauses(thrown, isRabbitError).at(-1)].map((error) =>
+    errorText(error).replace(/\s+/g, ' ').trim(),
+  ) as [string, string];
+  return message.includes(cause) ? message : `${truncate(message, WRAPPER_BYTES)} (caused by: ${cause})`;
+}
 
 /**
  * The class, message and stack of an error and of its causes, with line breaks only between those.
  * Nothing for a message that could not be read: the stack is ours, and the cause may quote the body.
  */
 export function traceOf(thrown: unknown): string | undefined {
-  if (isRabbitError(thrown, 'INVALID_MESSAGE')) return undefined;
+  if (typeof thrown !== 'object' || thrown === null) return undefined;
   const parts: string[] = [];
   try {
-    for (let error = thrown; typeof error === 'object' && error !== null; error = (error as Error).cause) {
-      if (parts.push(describe(error as Error)) > MOST_CAUSES) break;
-    }
+    if (isUnreadable(thrown)) return undefined;
+    for (const error of withCauses(thrown, isUnreadable)) parts.push(describe(error as Error));
   } catch {
     // What was thrown has a getter that throws.
   }

@@ -1,5 +1,5 @@
 import type { ListenerState } from '../listener-state.js';
-import { messageOf } from '../../support/errors.js';
+import { reasonOf } from '../../support/trace.js';
 
 /** The `circuitBreaker` option. */
 export interface CircuitBreakerOptions {
@@ -55,7 +55,7 @@ export class CircuitBreaker {
     }
     if (this.spent || !isFirstAttempt || ++this.failures < this.options.failures) return false;
     this.open = { until: now + this.options.maxOpenTime, wait: FIRST_WAIT, nextTrial: now + FIRST_WAIT };
-    const reason = `${this.failures} messages in a row failed, so one at a time is tried. ${messageOf(error)}`;
+    const reason = `${this.failures} messages in a row failed, so one at a time is tried. ${reasonOf(error)}`;
     this.state.raise(this, { state: 'paused', reason });
     return true;
   }
