@@ -575,6 +575,14 @@ describe('in the test kit', () => {
     );
   });
 
+  it('names the right method if publish and convertAndSend are mixed up', () =>
+    withKit([], async ({ template }) => {
+      const untyped: any = template;
+
+      await expect(untyped.publish('orders', 'order.placed', {})).rejects.toThrow('use convertAndSend()');
+      await expect(untyped.convertAndSend(Placed, { id: 1 })).rejects.toThrow('use publish(contract');
+    }));
+
   it("does not pass a contract's version on with forwarded headers", () =>
     withKit([new Queue('next')], async ({ kit, template, registry }) => {
       await registry.register(

@@ -19,7 +19,13 @@ export function takesKey(contract: MessageContract, routingKey: string): boolean
 
 /** Where a message of the contract is sent. `routingKey` is needed where the contract has a pattern. */
 export function addressOf(contract: MessageContract, routingKey?: string): Address {
-  if (!isContract(contract)) throw invalidMessage('Expected a MessageContract. Is it imported in a cycle?');
+  if (!isContract(contract)) {
+    throw invalidMessage(
+      typeof contract === 'string'
+        ? 'Expected a MessageContract. To send to an exchange and a key, use convertAndSend() or convertSendAndReceive().'
+        : 'Expected a MessageContract. Is it imported in a cycle?',
+    );
+  }
   if (routingKey === undefined ? hasPattern(contract) : !takesKey(contract, routingKey)) {
     throw invalidMessage(
       `The contract ${titleOf(contract)} needs a routingKey that matches "${contract.key}".`,

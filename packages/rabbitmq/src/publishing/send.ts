@@ -129,7 +129,7 @@ export class Send {
   refused(cause: Error): RabbitError {
     const code = replyCodeOf(cause);
     if (code === ReplyCode.notFound) {
-      const why = `was refused. Exchange "${this.message.exchange}" does not exist. Declare it, or check its name.`;
+      const why = `was refused. Exchange "${this.message.exchange}" does not exist. Check its name, declare it, or list its contract in the module's "publishes".`;
       return this.error('EXCHANGE_NOT_FOUND', why, cause);
     }
     const why = `was refused by the broker: ${replyTextOf(cause)}`;

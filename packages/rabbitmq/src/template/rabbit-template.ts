@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Broker } from '../broker/broker.js';
-import type { MessageContract } from '../contract/message-contract.js';
+import { isContract, type MessageContract } from '../contract/message-contract.js';
 import type { InputOf, ReplyOf } from '../contract/payload-types.js';
 import type { Delays } from './delay/delays.js';
 import type { MessageContext } from '../delivery/context.js';
@@ -9,6 +9,7 @@ import { functionEndpoint, outcomeOf } from '../listener/endpoint/invocation.js'
 import { inWireForm } from '../message/encodable.js';
 import { addressed, type Address, type Message } from '../message/message.js';
 import type { PayloadTarget } from '../message/payload/payload-binding.js';
+import { invalidMessage } from '../support/errors.js';
 import { andThen, isThenable } from '../support/maybe-promise.js';
 import { CallOrder } from './call-order.js';
 import { compose, withoutHistory } from './compose.js';
@@ -62,6 +63,8 @@ export class RabbitTemplate {
     options: SendOptions = NO_OPTIONS,
   ): Promise<void> {
     try {
+      if (isContract(exchange))
+        throw invalidMessage('To send by a contract, use publish(contract, payload).');
       return this.send(
         exchange,
         routingKey,
