@@ -32,3 +32,7 @@ export interface ManualAckContext<Transaction = unknown> extends MessageContext<
   /** Gives the message up without another attempt. */
   reject: (error?: unknown) => void;
 }
+
+// These stand in handlers' signatures, so they are values too, for the same reason as PayloadOf.
+export const MessageContext: unknown = undefined;
+export const ManualAckContext: unknown = undefined;
