@@ -8,6 +8,7 @@ import type { Gate } from '../delivery/gate/gate.js';
 import { deduplicateBatches, retryLeftOut } from '../idempotency/deduplicate-batch-step.js';
 import { deduplicate } from '../idempotency/deduplicate-step.js';
 import { isPack } from '../message/pack.js';
+import { restoreRequestId } from '../monitoring/request-id.js';
 import type { Blockers } from '../retry/blocking-messages.js';
 import { brokerWait } from '../retry/broker-wait.js';
 import { CrashGuard } from '../retry/crash-guard/guard.js';
@@ -46,7 +47,7 @@ export function composePipeline(parts: PipelineParts): Receive {
   const { plan, broker, gate, state, reporter, parking, blockers } = parts;
   const { options, endpoint, ordered, idempotent, queue, processors } = plan;
   const { clock, instrumentation, declarer } = broker;
-  const { idempotencyStore: store } = broker.options;
+  const { idempotencyStore: store, requestId } = broker.options;
   const idempotency = idempotent && store && { store, options: idempotent, state, reporter };
   const { afterReceivePostProcessors: afterReceive } = processors;
   const replier = new Replier(broker, endpoint, idempotent?.scope);
@@ -91,7 +92,7 @@ export function composePipeline(parts: PipelineParts): Receive {
     {
       policy: plan.retry,
       retriesRequests: !!plan.own.retry,
-      advice: plan.advice,
+      advice: requestId ? [restoreRequestId(requestId), ...plan.advice] : plan.advice,
       gate,
       waitInBroker,
       blockers: ordered ? blockers : undefined,

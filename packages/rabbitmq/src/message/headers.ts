@@ -48,3 +48,11 @@ export const isBrokerRecord = (header: string): boolean =>
 /** Whether this header is about one message's way through the broker, and not about its payload. */
 export const isHistory = (header: string): boolean =>
   header.startsWith('x-warren-') || isBrokerRecord(header);
+
+/** A header's value, whatever the letter case of its name. The exact name wins. */
+export function findHeader(headers: Readonly<Record<string, unknown>>, name: string): unknown {
+  const key = Object.hasOwn(headers, name)
+    ? name
+    : Object.keys(headers).find((it) => it.toLowerCase() === name.toLowerCase());
+  return key === undefined ? undefined : headers[key];
+}

@@ -1,6 +1,7 @@
 import type { Type } from '@nestjs/common';
 import type { MessageContract } from '../contract/message-contract.js';
 import type { MessageContext } from '../delivery/context.js';
+import { findHeader } from '../message/headers.js';
 import type { PayloadTarget } from '../message/payload/payload-binding.js';
 import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
@@ -72,12 +73,7 @@ export function readSignature(
 export function argumentFor(parameter: Parameter, payload: unknown, context: unknown): unknown {
   if (parameter.source !== 'header') return parameter.source === 'payload' ? payload : context;
   const { name } = parameter;
-  const read = ({ headers }: MessageContext): unknown => {
-    if (name === undefined) return headers;
-    const key = Object.hasOwn(headers, name)
-      ? name
-      : Object.keys(headers).find((it) => it.toLowerCase() === name.toLowerCase());
-    return key === undefined ? undefined : headers[key];
-  };
+  const read = ({ headers }: MessageContext): unknown =>
+    name === undefined ? headers : findHeader(headers, name);
   return Array.isArray(context) ? context.map(read) : read(context as MessageContext);
 }

@@ -14,6 +14,7 @@ import {
 import type { MessageConverter } from '../../message/converter.js';
 import { JsonMessageConverter } from '../../message/json/json-converter.js';
 import type { MessagePostProcessor } from '../../message/message.js';
+import { sendRequestId, type RequestIdOptions } from '../../monitoring/request-id.js';
 import type { Outbox } from '../outbox.js';
 import { callback, flag, implementing, integer, parseOptions } from '../../support/option-schemas.js';
 
@@ -78,6 +79,8 @@ export interface RabbitModuleOptions {
   idempotencyStore?: IdempotencyStore;
   /** Needed by any send with `transaction`. */
   outbox?: Outbox;
+  /** Sends the current request's id with each message, and restores it while the message is handled. */
+  requestId?: RequestIdOptions;
   /** Whether app-wide guards, interceptors, pipes and filters also run on listeners, or which kinds do: false by default. */
   globalEnhancers?: boolean | readonly EnhancerKind[];
 }
@@ -94,16 +97,17 @@ type Optional =
 
 export interface BrokerOptions
   extends
-    Required<Omit<RabbitModuleOptions, Optional | 'urls' | 'template'>>,
+    Required<Omit<RabbitModuleOptions, Optional | 'urls' | 'template' | 'requestId'>>,
     Pick<RabbitModuleOptions, Optional> {
   urls: string | readonly string[];
   template: Required<TemplateOptions>;
+  requestId?: Required<RequestIdOptions>;
 }
 
 const MIB = 2 ** 20;
 
 const schema: z.ZodType<BrokerOptions> = z.strictObject({
-  urls: z.union([z.string(), z.array(z.string())], 'expected a URL or a list of them; is RABBITMQ_URL set?'),
+  urls: z.union([z.string(), z.array(z.string())], 'expected a URL or a list of them (is RABBITMQ_URL set?)'),
   name: z.string().min(1).optional(),
   startup: z.enum(['wait', 'background']).default('wait'),
   startupTimeout: integer(1).default(30_000),
@@ -142,6 +146,13 @@ const schema: z.ZodType<BrokerOptions> = z.strictObject({
   listenerOverrides: z.record(z.string(), overrideSchema).default({}),
   idempotencyStore: implementing<IdempotencyStore>('runOnce').optional(),
   outbox: implementing<Outbox>('start', 'add').optional(),
+  requestId: z
+    .strictObject({
+      get: callback<RequestIdOptions['get']>(),
+      run: callback<RequestIdOptions['run']>(),
+      header: z.string().min(1).default('x-request-id'),
+    })
+    .optional(),
   globalEnhancers: z
     .union(
       [flag, z.array(z.enum(ENHANCER_KINDS))],
@@ -151,5 +162,10 @@ const schema: z.ZodType<BrokerOptions> = z.strictObject({
 });
 
 export function resolveOptions(options: RabbitModuleOptions): BrokerOptions {
-  return parseOptions(schema, options, 'RabbitModule');
+  const resolved = parseOptions(schema, options, 'RabbitModule');
+  const { requestId, template } = resolved;
+  if (!requestId) return resolved;
+  // First, so that the app's own post-processors, which may sign the headers, see the id.
+  const beforeSendPostProcessors = [sendRequestId(requestId), ...template.beforeSendPostProcessors];
+  return { ...resolved, template: { ...template, beforeSendPostProcessors } };
 }
