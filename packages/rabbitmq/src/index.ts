@@ -70,7 +70,7 @@ export { MessageContract, type MessageContractOptions } from './contract/message
 export { InputOf, PayloadOf, ReplyInputOf, ReplyOf } from './contract/payload-types.js';
 
 // Listening
-export type { ManualAckContext, MessageContext } from './delivery/context.js';
+export { ManualAckContext, MessageContext } from './delivery/context.js';
 export type { KeyFunction } from './delivery/key.js';
 export type { RateLimit } from './delivery/gate/rate-limiter.js';
 export type { Advice, AdviceFunction, AdviceSource } from './retry/advice.js';
@@ -132,6 +132,7 @@ export {
   type MessageEvent,
   type RabbitEventMap,
 } from './monitoring/events.js';
+export type { RequestIdOptions } from './monitoring/request-id.js';
 
 // For add-ons
 export {
