@@ -132,7 +132,7 @@ export {
   type MessageEvent,
   type RabbitEventMap,
 } from './monitoring/events.js';
-export type { RequestIdOptions } from './monitoring/request-id.js';
+export type { RequestIdOptions } from './broker/request-id.js';
 
 // For add-ons
 export {

@@ -8,7 +8,7 @@ import type { Gate } from '../delivery/gate/gate.js';
 import { deduplicateBatches, retryLeftOut } from '../idempotency/deduplicate-batch-step.js';
 import { deduplicate } from '../idempotency/deduplicate-step.js';
 import { isPack } from '../message/pack.js';
-import { restoreRequestId } from '../monitoring/request-id.js';
+import { restoreRequestId } from '../broker/request-id.js';
 import type { Blockers } from '../retry/blocking-messages.js';
 import { brokerWait } from '../retry/broker-wait.js';
 import { CrashGuard } from '../retry/crash-guard/guard.js';

@@ -14,7 +14,7 @@ import {
 import type { MessageConverter } from '../../message/converter.js';
 import { JsonMessageConverter } from '../../message/json/json-converter.js';
 import type { MessagePostProcessor } from '../../message/message.js';
-import { sendRequestId, type RequestIdOptions } from '../../monitoring/request-id.js';
+import { sendRequestId, type RequestIdOptions } from '../request-id.js';
 import type { Outbox } from '../outbox.js';
 import { callback, flag, implementing, integer, parseOptions } from '../../support/option-schemas.js';
 
