@@ -151,6 +151,7 @@ class Writer {
 
   private number(tag: NumberTag, value: unknown): void {
     const [, method] = NUMBERS[tag];
+    this.tag(tag);
     if (method === 'BigInt64BE') this.long(value);
     else if (method === 'BigUInt64BE')
       this.offset = bytes.writeBigUInt64BE(BigInt(value as string), this.offset);
@@ -169,28 +170,28 @@ class Writer {
     return this.uint8(tag.charCodeAt(0));
   }
 
-  private longString(value: string | Buffer): void {
-    const start = this.beginSized();
+  private longString(tag: 'S' | 'x', value: string | Buffer): void {
+    const start = this.tag(tag).beginSized();
     this.raw(value);
     this.endSized(start);
   }
 
   private array(items: unknown[]): void {
-    const start = this.beginSized();
+    const start = this.tag('A').beginSized();
     for (const item of items) this.field(item);
     this.endSized(start);
   }
 
   private field(given: unknown): void {
     if (given === null) this.tag('V');
-    else if (Buffer.isBuffer(given)) this.tag('x').longString(given);
-    else if (Array.isArray(given)) this.tag('A').array(given);
+    else if (Buffer.isBuffer(given)) this.longString('x', given);
+    else if (Array.isArray(given)) this.array(given);
     else if (typeof given !== 'object' || !Object.hasOwn(given, '!')) this.typed(typeof given, given);
     else this.typed((given as Typed)['!'], (given as Typed).value);
   }
 
   private typed(type: string, value: unknown): void {
-    if (type === 'string') this.tag('S').longString(value as string);
+    if (type === 'string') this.longString('S', value as string);
     else if (type === 'boolean') this.tag('t').uint8(Number(value));
     else if (type === 'object' || type === 'table') this.tag('F').table(value as MessageHeaders);
     else if (type === 'decimal') {
@@ -199,7 +200,7 @@ class Writer {
     } else {
       const tag = type === 'number' ? usualTag(value as number) : TAGS.get(type);
       if (!tag) throw new TypeError(`AMQP has no type "${type}".`);
-      this.tag(tag).number(tag, value);
+      this.number(tag, value);
     }
   }
 }
