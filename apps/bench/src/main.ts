@@ -1,13 +1,16 @@
-import { writeFileSync } from 'node:fs';
 import { InvalidArgumentError, Option, program } from 'commander';
 import { runSuite } from './harness/run-suite.js';
-import { chart } from './report/chart.js';
-import { describeMachine, PAGE, tidy, writePart } from './report/page.js';
-import { SUITES } from './suites.js';
+import { currentConditions } from './report/conditions.js';
+import { writePages } from './report/pages.js';
+import { Results } from './report/results.js';
+import { openSavedResults, SAVED, startSavedResults } from './report/saved-results.js';
+import { terminalReport } from './report/terminal.js';
+import { ALL_WORKS, SUITES } from './work/suites.js';
 import { CONTENDERS, DATABASE_PEERS, trialOf } from './work/work.js';
 
-const CHART = 'performance.svg';
 const ALL_CONTENDERS = [...CONTENDERS, ...DATABASE_PEERS];
+/** The options that a published run cannot have. */
+const PARTIAL = ['suite', 'work', 'contender', 'profile', 'useBroker'];
 
 interface Options {
   suite: keyof typeof SUITES;
@@ -15,9 +18,12 @@ interface Options {
   contender?: string[];
   rounds?: number;
   scale: number;
+  minutes: number;
   profile: boolean;
   useBroker: boolean;
-  write: boolean;
+  write?: boolean;
+  resume?: boolean;
+  rewrite?: boolean;
 }
 
 const list = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(',')];
@@ -30,70 +36,78 @@ function within(least: number, most: number, step: number): (text: string) => nu
   };
 }
 
-/** The names that a filter selects: all without one. `a/b` is also selected by `a` and by `b`. */
-function select(names: readonly string[], wanted: string[] | undefined, option: string): Set<string> {
-  const selected = wanted?.flatMap((term) => {
-    const found = names.filter((name) => name === term || name.split('/').includes(term));
-    const terms = new Set(names.flatMap((name) => name.split('/')));
-    return found.length > 0
-      ? found
-      : program.error(`${option} has no "${term}". It has ${[...terms].join(', ')}.`);
+/** The names that the terms select. A term that is not a whole name selects by part: `classic` selects `send/classic`. */
+function select(names: readonly string[], terms: string[], option: string): string[] {
+  return terms.flatMap((term) => {
+    const found = names.includes(term) ? [term] : names.filter((name) => name.split('/').includes(term));
+    if (found.length > 0) return found;
+    const parts = new Set(names.flatMap((name) => name.split('/')));
+    return program.error(`${option} has no "${term}". It has ${[...parts].join(', ')}.`);
   });
-  return new Set(selected ?? names);
 }
 
 const options = program
   .name('npm run bench --')
   .description('Times nestjs-warren beside its peers, on a broker of its own.')
   .addOption(
-    new Option('--suite <name>', 'the peers, each feature, or the work with PostgreSQL')
-      .choices(Object.keys(SUITES))
-      .default('main'),
+    new Option('--suite <name>', 'the works to run').choices(Object.keys(SUITES)).default('published'),
   )
-  .option(
-    '--work <names>',
-    'only these works, such as consume,relay; in the wide suite also 1mb or dto-consume/1mb',
-    list,
-  )
+  .option('--work <names>', 'only these works, from any suite, such as consume,send/1mb,classic', list)
   .option('--contender <names>', `only these of ${ALL_CONTENDERS.join(', ')}`, list)
-  .option(
-    '--rounds <count>',
-    '5 by default, 1 for the wide suite and 3 for the database suite',
-    within(1, 50, 1),
-  )
+  .option('--rounds <count>', "in place of each work's own number of rounds", within(1, 50, 1))
   .option('--scale <factor>', 'multiplies every message count', within(0.001, 20, 0), 1)
+  .option('--minutes <limit>', 'start no further work after this time', within(0.1, 1440, 0), Infinity)
   .option('--profile', "write a .cpuprofile of each run's timed part, under .cache/profiles", false)
   .option('--use-broker', 'use the broker that RABBITMQ_URL names, in vhosts of its own', false)
+  .addOption(new Option('--write', `save the results in ${SAVED}, and write the pages`).conflicts(PARTIAL))
   .addOption(
-    new Option('--write', `put the results into ${PAGE}`)
-      .default(false)
-      .conflicts(['work', 'contender', 'profile', 'useBroker']),
+    new Option('--resume', 'measure what the saved results lack, and write the pages').conflicts([
+      ...PARTIAL,
+      'scale',
+    ]),
+  )
+  .addOption(
+    new Option('--rewrite', 'write the pages from the saved results, without measuring').conflicts([
+      ...PARTIAL,
+      'scale',
+    ]),
   )
   .parse()
   .opts<Options>();
 
-const suite = SUITES[options.suite];
-const { rounds = suite.rounds, scale, profile, useBroker } = options;
-const works = select(
-  suite.works.map(({ name }) => name),
-  options.work,
-  '--work',
-);
-const contenders = select(ALL_CONTENDERS, options.contender, '--contender');
-const trials = suite.works
-  .filter(({ name }) => works.has(name))
-  .flatMap((work) =>
-    work.contenders.filter((it) => contenders.has(it)).map((it) => trialOf(work, it, scale)),
+const named =
+  options.work &&
+  select(
+    ALL_WORKS.map(({ name }) => name),
+    options.work,
+    '--work',
   );
+const works = named ? ALL_WORKS.filter(({ name }) => named.includes(name)) : SUITES[options.suite];
+const contenders = select(ALL_CONTENDERS, options.contender ?? ALL_CONTENDERS, '--contender');
+
+function openResults(): Results {
+  if (options.resume || options.rewrite)
+    return openSavedResults() ?? program.error(`${SAVED} is missing. Run with --write first.`);
+  const results = options.write ? startSavedResults() : new Results();
+  results.add({ conditions: currentConditions(options.scale) });
+  return results;
+}
+
+const results = openResults();
+const scale = Number(results.conditions().scale);
+const trials = works.flatMap((work) =>
+  work.contenders
+    .filter((it) => contenders.includes(it))
+    .map((it) => trialOf(work, it, scale, options.rounds)),
+);
 if (trials.length === 0) program.error('None of those contenders takes part in those works.');
 
-const { results, failures, servers } = await runSuite(trials, { rounds, profile, useBroker });
-const conditions = `\`npm run bench -- --suite ${options.suite} --rounds ${rounds} --scale ${scale}\` on ${describeMachine(servers, suite.packages)}`;
-console.log(`\n${await tidy([conditions, ...suite.tables(results, true)].join('\n\n'))}`);
-if (failures.length > 0) program.error(`These runs failed, so no page was written:\n${failures.join('\n')}`);
+if (!options.rewrite) await runSuite(trials, results, options);
+console.log(`\n${await terminalReport(works, results)}`);
+if (options.write || options.resume || options.rewrite) await writePages(results);
 
-if (options.write) {
-  if (suite.charted) writeFileSync(`docs/${CHART}`, chart(suite.charted, results));
-  const picture = suite.charted ? `![Messages a second, for each work and contender](${CHART})` : '';
-  await writePart(suite.marker, [conditions, picture, ...suite.tables(results, false)].join('\n\n'));
-}
+const short = trials.flatMap(({ name, contender, rounds }) => {
+  const { length } = results.samples(name, contender);
+  return length < rounds ? `${name}  ${contender}  ${length} of ${rounds}` : [];
+});
+if (short.length > 0) program.error(`These trials lack rounds:\n${short.join('\n')}`);

@@ -2,7 +2,7 @@ import { Injectable, type Type } from '@nestjs/common';
 import { Queue, RabbitListener, RabbitModule, RabbitTemplate, type ListenerOptions } from 'nestjs-warren';
 import type { Feature } from '../features/feature.js';
 import { FEATURES } from '../features/index.js';
-import { inboxOptions } from '../work/inbox.js';
+import { inboxOptions } from '../work/inbox-options.js';
 import { headersOf, type Order } from '../work/orders.js';
 import { INBOX } from '../work/work.js';
 import { isTuned, type Client, type Handle, type Send, type Setup } from './contender.js';

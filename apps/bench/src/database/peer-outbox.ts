@@ -12,12 +12,14 @@ import {
   type DatabaseClient,
   type GeneralMessageHandler,
   type ReplicationConcurrencyController,
+  type TransactionalLogger,
 } from 'pg-transactional-outbox';
 import type { Run } from '../work/work.js';
+import { fail } from '../worker/tally.js';
 import { bootGolevelup, HANDLED_TABLE } from './hand-written.js';
 import { POOL_SIZE, type Service, type ServiceSetup } from './service.js';
 
-const POLLING = { batchSize: 200, interval: 10 };
+const POLLING = { batchSize: 200, interval: 10, defaultInterval: 500 };
 const REPLICATED_AT_ONCE = 40;
 
 const NAMES = {
@@ -39,8 +41,14 @@ const SETTINGS = {
   enablePoisonousMessageProtection: false,
 };
 
-const logger = getDisabledLogger();
-const polls = ({ contender }: Run): boolean => contender === 'outbox-polling';
+const logger: TransactionalLogger = {
+  ...getDisabledLogger(),
+  // Replication can deliver a row before other connections see it. The peer then skips the row, and the run would hang.
+  warn(_subject: unknown, text?: string) {
+    if (text?.includes('MESSAGE_NOT_FOUND')) fail(text);
+  },
+};
+const polls = ({ contender }: Run): boolean => contender !== 'outbox-replication';
 
 export const schema = (run: Run): string[] => [
   HANDLED_TABLE,
@@ -76,7 +84,8 @@ function startRelay(run: Run, handler: GeneralMessageHandler): [shutdown: () => 
     const settings = {
       ...SETTINGS,
       nextMessagesFunctionName: NAMES.nextMessagesName,
-      nextMessagesPollingIntervalInMs: run.pollingInterval ?? POLLING.interval,
+      nextMessagesPollingIntervalInMs:
+        run.contender === 'outbox-default' ? POLLING.defaultInterval : POLLING.interval,
     };
     // A poll locks rows that are being handled, which then fail and wait 5 s. So it polls only between batches.
     const batchSizeStrategy = async (running: number): Promise<number> =>

@@ -47,7 +47,7 @@ async function fillOutbox(client: pg.Client, run: Run): Promise<void> {
   const service = await (await databaseContender(run)).start({ ...run, outbox: 'write' });
   try {
     await client.query('BEGIN');
-    if (run.scheduled) await service.schedule?.(client, orderMaker('100 B')(0), run.scheduled);
+    if (run.scheduled) await service.schedule?.(client, orderMaker('order')(0), run.scheduled);
     await storeBacklog(service, client, run);
     await client.query('COMMIT');
   } finally {
@@ -113,6 +113,6 @@ export async function checkArrivals(channel: ConfirmChannel, run: Run): Promise<
     const count = indexes.push(indexOf(JSON.parse(message.content.toString()) as Order));
     if (run.body !== 'order' || count % 500 === 0) channel.ack(message, true);
   });
-  await until(() => indexes.length === messageCount, { timeout: 120_000 });
+  await until(() => indexes.length === messageCount, { timeout: run.timeout });
   auditArrivals(indexes, run);
 }

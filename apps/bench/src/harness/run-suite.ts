@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { startBroker, startPostgres, startRedis, useBroker, type DatabaseServer } from '#servers';
 import { postgresVersion } from '../database/stage.js';
 import type { FeatureName } from '../features/names.js';
-import { Results } from '../report/results.js';
+import type { Results } from '../report/results.js';
 import { isDatabaseLoad, type Trial } from '../work/work.js';
 import { runTrial } from './run-trial.js';
+import { isMeasured, runSchedule, schedule } from './schedule.js';
 
 const PROFILES = join('.cache', 'profiles');
 const DATABASES: Partial<Record<FeatureName, () => Promise<DatabaseServer>>> = {
@@ -14,68 +15,50 @@ const DATABASES: Partial<Record<FeatureName, () => Promise<DatabaseServer>>> = {
   redis: startRedis,
 };
 
-export interface Outcome {
-  results: Results;
-  failures: string[];
-  /** The version of each server that was used, by its name. */
-  servers: Record<string, string | undefined>;
-}
-
-/** Every other round goes backwards, so that a machine that drifts favours nobody. */
-function interleave(trials: Trial[], rounds: number): { trial: Trial; round: number }[] {
-  return Array.from({ length: rounds }, (_, index) =>
-    (index % 2 ? trials.toReversed() : trials)
-      .filter(({ once }) => !once || index === rounds - 1)
-      .map((trial) => ({ trial, round: index + 1 })),
-  ).flat();
-}
-
 function profilePath({ name, contender }: Trial, round: number): string {
   mkdirSync(PROFILES, { recursive: true });
   return join(PROFILES, `${name.replace('/', '-')}.${contender}.${round}.cpuprofile`);
 }
 
-/** Runs the trials on one broker of each size that they ask for. A failed run does not stop the others. */
+/** Adds to `results` the rounds that it lacks, on one broker of each size that the trials ask for. */
 export async function runSuite(
   trials: Trial[],
-  options: { rounds: number; profile: boolean; useBroker: boolean },
-): Promise<Outcome> {
-  const outcome: Outcome = { results: new Results(), failures: [], servers: {} };
+  results: Results,
+  options: { minutes: number; profile: boolean; useBroker: boolean },
+): Promise<void> {
+  const outOfTime = (): boolean => performance.now() > options.minutes * 60_000;
   const databases = new Map<FeatureName | undefined, DatabaseServer | undefined>();
   const databaseFor = async (trial: Trial): Promise<string | undefined> => {
     const feature = isDatabaseLoad(trial.load) ? 'postgres' : trial.feature;
-    if (feature && !databases.has(feature)) databases.set(feature, await DATABASES[feature]?.());
-    const url = databases.get(feature)?.url;
-    if (url && feature === 'postgres') outcome.servers.PostgreSQL ??= await postgresVersion(url);
-    return url;
+    if (feature && !databases.has(feature)) {
+      const server = await DATABASES[feature]?.();
+      databases.set(feature, server);
+      if (server && feature === 'postgres')
+        results.add({ conditions: { PostgreSQL: await postgresVersion(server.url) } });
+    }
+    return databases.get(feature)?.url;
   };
 
-  for (const nodes of new Set(trials.map((trial) => trial.nodes))) {
+  // The cluster goes first, so that a lack of time costs only the last rounds.
+  for (const nodes of [...new Set(trials.map((trial) => trial.nodes))].sort((a, b) => b - a)) {
+    const slots = schedule(trials.filter((trial) => trial.nodes === nodes));
+    if (outOfTime() || slots.every((slot) => isMeasured(slot, results))) continue;
     const broker = await (options.useBroker && nodes === 1 ? useBroker() : startBroker({ nodes }));
     try {
       const overview = await broker.management.get<{ rabbitmq_version: string }>('overview');
-      outcome.servers.RabbitMQ = overview.rabbitmq_version;
-      for (const { trial, round } of interleave(
-        trials.filter((it) => it.nodes === nodes),
-        options.rounds,
-      )) {
-        const label = `round ${round}  ${trial.name}  ${trial.contender}`;
-        const profile = options.profile ? profilePath(trial, round) : undefined;
-        const startedAt = performance.now();
-        try {
-          const sample = await runTrial(broker, trial, { profile, databaseUrl: await databaseFor(trial) });
-          outcome.results.add(trial, sample);
-          const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
-          console.error(`${label}  ${Math.round(sample.perSecond)}/s  (${seconds} s)  ${profile ?? ''}`);
-        } catch (error) {
-          outcome.failures.push(label);
-          console.error(`${label}  FAILED\n${(error as Error).message}`);
-        }
-      }
+      results.add({ conditions: { RabbitMQ: overview.rabbitmq_version } });
+      await runSchedule(slots, results, {
+        outOfTime,
+        log: console.error,
+        measure: async (trial, round) =>
+          runTrial(broker, trial, {
+            profile: options.profile ? profilePath(trial, round) : undefined,
+            databaseUrl: await databaseFor(trial),
+          }),
+      });
     } finally {
       await Promise.all([broker, ...databases.values()].map(async (server) => server?.stop()));
       databases.clear();
     }
   }
-  return outcome;
 }

@@ -6,18 +6,16 @@ import { checkArrivals, inDatabase } from '../database/stage.js';
 import { isDatabaseLoad, type Run, type Sample, type Trial } from '../work/work.js';
 import { checkStage, setStage } from './stage.js';
 
-const LONGEST_RUN = 300_000;
-
 async function runWorker(run: Run): Promise<Sample> {
   const worker = await execaNode(new URL('../worker/main.js', import.meta.url), [JSON.stringify(run)], {
     nodeOptions: ['--expose-gc', ...process.execArgv],
     ipc: true,
-    timeout: LONGEST_RUN,
+    timeout: run.timeout,
     killSignal: 'SIGKILL',
     reject: false,
   });
   // Not execa's own error, which quotes the command line and so the URLs.
-  if (worker.failed) throw new Error(worker.timedOut ? `It took over ${LONGEST_RUN} ms.` : worker.stderr);
+  if (worker.failed) throw new Error(worker.timedOut ? `It took over ${run.timeout} ms.` : worker.stderr);
   return worker.ipcOutput[0] as Sample;
 }
 

@@ -3,7 +3,7 @@ import { gzipSync } from 'node:zlib';
 import type { ConfirmChannel, Options } from 'amqplib';
 import { Queue } from 'nestjs-warren';
 import { until } from '#servers';
-import { inboxOptions } from '../work/inbox.js';
+import { inboxOptions } from '../work/inbox-options.js';
 import { headersOf, orderMaker } from '../work/orders.js';
 import { joinPack, PACK_HEADERS } from '../work/spring-pack.js';
 import { INBOX, OUTBOX, PARKED, type LoadName, type Trial } from '../work/work.js';
@@ -54,21 +54,24 @@ export async function setStage(channel: ConfirmChannel, trial: Trial): Promise<v
   const body = bodyMaker(trial);
   const properties = propertiesOf(trial);
   const idPrefix = randomUUID().slice(0, -7);
-  let bytes = 0;
-  for (let index = 0; index < messagesOf(trial); index++) {
-    const content = body(index);
-    channel.sendToQueue(from, content, {
-      ...properties,
-      ...(share && { headers: { ...(properties.headers as object), parity: index % 2 } }),
-      messageId: idPrefix + String(index).padStart(7, '0'),
+  const total = messagesOf(trial);
+  const confirmed = (index: number): Promise<void> =>
+    new Promise((resolve, reject) => {
+      const options = {
+        ...properties,
+        ...(share && { headers: { ...(properties.headers as object), parity: index % 2 } }),
+        messageId: idPrefix + String(index).padStart(7, '0'),
+      };
+      channel.sendToQueue(from, body(index), options, (error) =>
+        error ? reject(error as Error) : resolve(),
+      );
     });
-    bytes += content.length;
-    if (index % UNCONFIRMED.messages === 0 || bytes > UNCONFIRMED.bytes) {
-      await channel.waitForConfirms();
-      bytes = 0;
-    }
-  }
-  await channel.waitForConfirms();
+  let next = 0;
+  const sender = async (): Promise<void> => {
+    while (next < total) await confirmed(next++);
+  };
+  const length = Math.min(UNCONFIRMED.messages, Math.ceil(UNCONFIRMED.bytes / body(0).length));
+  await Promise.all(Array.from({ length }, sender));
 }
 
 /** Throws unless the broker holds exactly what the run should have left. */

@@ -12,7 +12,7 @@ export interface Order {
   note: string;
 }
 
-export type Body = 'order' | '100 B' | '10 KB' | '1 MB' | 'odd';
+export type Body = 'order' | '10 KB' | '1 MB' | 'odd';
 
 // Numbers of one width keep every body the same size.
 const FIRST_NUMBER = 10_000_000;
@@ -44,7 +44,6 @@ const TEMPLATES: Record<Body, () => Order> = {
       country: 'NL',
       express: false,
     }),
-  '100 B': () => orderOfSize(100, 0),
   '10 KB': () => orderOfSize(10_000, 20),
   '1 MB': () => orderOfSize(1_000_000, 200),
   odd: () => orderOfSize(8000, 2, { deep: nested(25), wide: table(150, 'поле', 'ünï 注文 🐇') }),

@@ -9,8 +9,13 @@ export const CONTENDERS = [
   'nest-tuned',
   'amqplib',
 ] as const;
-/** The peers of the database suite. */
-export const DATABASE_PEERS = ['hand-written', 'outbox-polling', 'outbox-replication'] as const;
+/** The peers of the works that use PostgreSQL. */
+export const DATABASE_PEERS = [
+  'hand-written',
+  'outbox-default',
+  'outbox-polling',
+  'outbox-replication',
+] as const;
 export type BrokerContenderName = (typeof CONTENDERS)[number];
 export type ContenderName = BrokerContenderName | (typeof DATABASE_PEERS)[number];
 
@@ -19,7 +24,7 @@ export const INBOX = 'inbox';
 export const PARKED = `${INBOX}.dlq`;
 export const OUTBOX = 'outbox';
 
-export const DATABASE_LOADS = ['idempotent', 'write', 'drain', 'idle', 'latency', 'path'] as const;
+const DATABASE_LOADS = ['idempotent', 'write', 'drain', 'idle', 'latency', 'path'] as const;
 export type DatabaseLoadName = (typeof DATABASE_LOADS)[number];
 
 export const isDatabaseLoad = (load: LoadName): load is DatabaseLoadName =>
@@ -50,6 +55,8 @@ export interface Work {
   title: string;
   load: LoadName;
   contenders: readonly ContenderName[];
+  /** The work that it is compared with, if not with its own contenders. */
+  against?: string;
   /** Messages that are timed; payloads, if they are packed. */
   count: number;
   /** For contenders that would take much longer than a second or two over `count`. */
@@ -80,12 +87,12 @@ export interface Work {
   scheduled?: number;
   /** Keeps another transaction open for the whole run. */
   longTransaction?: boolean;
-  /** Of the peer's outbox, in place of its tuned one. */
-  pollingInterval?: number;
   /** What the business transaction uses in place of pg. */
   orm?: 'typeorm';
-  /** Too long to repeat in each round. */
-  once?: boolean;
+  /** 3 by default. */
+  rounds?: number;
+  /** Milliseconds after which a worker counts as hung: 20 s by default. */
+  timeout?: number;
 }
 
 /** One contender at one work, with every size settled. */
@@ -93,7 +100,17 @@ export interface Trial extends Required<Pick<Work, Defaulted>>, Omit<Work, Defau
   contender: ContenderName;
 }
 
-type Defaulted = 'warmUp' | 'inFlight' | 'window' | 'group' | 'body' | 'queueType' | 'nodes' | 'scheduled';
+type Defaulted =
+  | 'warmUp'
+  | 'inFlight'
+  | 'window'
+  | 'group'
+  | 'body'
+  | 'queueType'
+  | 'nodes'
+  | 'scheduled'
+  | 'rounds'
+  | 'timeout';
 
 /** What a worker process is started with. */
 export interface Run extends Trial {
@@ -115,7 +132,12 @@ export interface Sample {
   figure?: number;
 }
 
-export function trialOf(work: Work, contender: ContenderName, scale: number): Trial {
+export function trialOf(
+  work: Work,
+  contender: ContenderName,
+  scale: number,
+  rounds = work.rounds ?? 3,
+): Trial {
   const { group = 1, counts, count } = work;
   const scaled = (size: number): number => Math.ceil((size * scale) / group) * group;
   const timed = counts?.[contender] ?? count;
@@ -128,6 +150,8 @@ export function trialOf(work: Work, contender: ContenderName, scale: number): Tr
     ...work,
     contender,
     group,
+    rounds,
+    timeout: (work.timeout ?? 20_000) * Math.max(1, scale),
     count: scaled(timed),
     warmUp: scaled(work.warmUp ?? timed * 0.3),
     scheduled: scaled(work.scheduled ?? 0),

@@ -1,6 +1,6 @@
 import { Queue, RabbitListenerRegistry, RabbitModule } from 'nestjs-warren';
 import { bootApp } from '../contenders/nest-app.js';
-import { inboxOptions } from '../work/inbox.js';
+import { inboxOptions } from '../work/inbox-options.js';
 import { indexOf, type Order } from '../work/orders.js';
 import { INBOX, type Run, type Sample } from '../work/work.js';
 import { inTurn } from './in-turn.js';
