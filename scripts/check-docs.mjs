@@ -4,9 +4,11 @@ import { dirname, join } from 'node:path';
 import ts from 'typescript';
 
 const OUT = '.cache/doc-blocks';
-const pages = ['README.md', 'CONTRIBUTING.md', ...readdirSync('docs').map((name) => join('docs', name))]
+const read = (path) => ({ path, text: readFileSync(path, 'utf8') });
+const manual = ['README.md', ...readdirSync('docs').map((name) => join('docs', name))]
   .filter((path) => path.endsWith('.md'))
-  .map((path) => ({ path, text: readFileSync(path, 'utf8') }));
+  .map(read);
+const pages = [...manual, ...['CHANGELOG.md', 'CONTRIBUTING.md', 'apps/bench/README.md'].map(read)];
 
 function fail(message) {
   console.error(message);
@@ -14,7 +16,7 @@ function fail(message) {
 }
 
 function writeBlocks({ path, text }) {
-  return [...text.matchAll(/^```ts\n(.*?)^```$/gms)].map(({ 1: code, index }) => {
+  return [...text.matchAll(/^ *```ts\n(.*?)^ *```$/gms)].map(({ 1: code, index }) => {
     const line = text.slice(0, index).split('\n').length;
     const file = join(OUT, `${path.replaceAll(/\W/g, '-')}-line-${line}.ts`);
     writeFileSync(file, `${code}\nexport {};\n`);
@@ -47,7 +49,7 @@ function checkExports(program, entry) {
     if (original.getDocumentationComment(checker).length === 0)
       fail(`${entry}: ${symbol.name} has no doc comment.`);
     const word = new RegExp(`\\b${symbol.name}\\b`);
-    if (!pages.some(({ text }) => word.test(text))) fail(`${entry}: ${symbol.name} is not in the docs.`);
+    if (!manual.some(({ text }) => word.test(text))) fail(`${entry}: ${symbol.name} is not in the docs.`);
   }
 }
 

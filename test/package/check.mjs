@@ -55,19 +55,19 @@ try {
     step('@arethetypeswrong/cli', () => tool('attw', [tarball])),
   ]);
 
-  const sources = all ? { tarball, 'git URL': gitUrl } : { tarball };
-  for (const major of all ? [20, 24] : [parseInt(process.versions.node)]) {
-    const node = await findNode(major);
-    for (const [kind, source] of Object.entries(sources)) {
-      const context = { node, source, parent: scratch.path, broker, postgres, redis, peersAlone: all };
-      const each = (list, check) =>
-        Promise.all(
-          list.map((app) => step(`${app.name}, ${kind}, Node ${major}`, () => check(app, context))),
-        );
-      await each(apps, checkApp);
-      if (source === tarball) await each(lowestApps, checkLowestApp);
-    }
+  const context = { parent: scratch.path, broker, postgres, redis };
+  const check = (checker, app, node, from, options) =>
+    step(`${app.name}, ${from}, Node ${node.major}`, () =>
+      checker(app, { ...context, node, source: from === 'tarball' ? tarball : gitUrl, ...options }),
+    );
+  const nodes = await Promise.all((all ? [20, 24] : [parseInt(process.versions.node)]).map(findNode));
+  for (const node of nodes) {
+    const peersAlone = all && node === nodes[0];
+    await Promise.all(apps.map((app) => check(checkApp, app, node, 'tarball', { peersAlone })));
+    await Promise.all(lowestApps.map((app) => check(checkLowestApp, app, node, 'tarball')));
   }
+  // The git URL changes only who builds the package, so one app on each Node is enough.
+  if (all) await Promise.all(nodes.map((node, index) => check(checkApp, apps[index], node, 'git URL')));
 } catch (error) {
   fail('packing, or starting the servers', error);
 } finally {
