@@ -88,6 +88,7 @@ describe('the targets', () => {
         [work, 'warren-tuned', 1, cpu],
         [work, 'golevelup-tuned', 1, 10],
         [work, 'nest-tuned', 1, 20],
+        [work, 'golevelup', 1, 30],
       ],
     );
     const cpu = targets(resultsOf(...rows)).find(({ title }) => title.includes('CPU'));
@@ -119,7 +120,7 @@ describe('a run', () => {
   ];
 
   /** Resolves to the contenders in the order in which they were tried. */
-  async function run(results: Results, fails = (_: Trial, _tries: number) => false, limit = Infinity) {
+  async function run(results: Results, fails = (_trial: Trial, _tries: number) => false, limit = Infinity) {
     const tried: string[] = [];
     const measure = async (trial: Trial) => {
       if (fails(trial, tried.push(`${trial.name[0]}${trial.contender[0]}`))) throw new Error('It hung.');

@@ -22,7 +22,7 @@ export class ServiceProcess {
     this.url = `http://${env.HOST}:${port}`;
     this.child = fork(new URL(`../../${name}/src/main.js`, import.meta.url), {
       env,
-      execArgv: ['--import', new URL('./tether.js', import.meta.url).href],
+      execArgv: ['--import', new URL('./exit-with-parent.js', import.meta.url).href],
       silent: true,
     });
     for (const input of [this.child.stdout, this.child.stderr]) {

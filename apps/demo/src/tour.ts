@@ -12,7 +12,7 @@ const RUSH = { orders: 100, clients: 5, killAt: 30 };
 /** It lasts longer than a payment's three attempts, which take 3 s. */
 const OUTAGE = { orders: 20, duration: 5000 };
 const ORDERS_WITHOUT_BROKER = 10;
-const PATIENCE = 60_000;
+const STATUS_TIMEOUT = 60_000;
 
 const say = (topic: string, text: string): void => console.log(`  ${topic.padEnd(15)}${text}`);
 
@@ -187,7 +187,10 @@ export class Tour {
 
   private async reach(status: OrderStatus, order: Order): Promise<Order> {
     const what = `order ${order.id} to be ${status}`;
-    await until(async () => (await this.shop.order(order.id)).status === status, { what, timeout: PATIENCE });
+    await until(async () => (await this.shop.order(order.id)).status === status, {
+      what,
+      timeout: STATUS_TIMEOUT,
+    });
     return order;
   }
 

@@ -61,6 +61,7 @@ describe('POST /orders', () => {
     ['status', 'paid'],
   ])('refuses %s: %j, and names it', async (field, value) => {
     const { body } = await post({ ...ORDER, [field]: value }).expect(400);
+    await kit.idle();
 
     expect(body.message.join()).toContain(field);
     expect(kit.sent()).toEqual([]);
@@ -84,6 +85,7 @@ describe('POST /orders', () => {
     await settle(id, 'paid');
 
     expect((await post(ORDER, key).expect(202)).body).toMatchObject({ id, status: 'paid' });
+    await kit.idle();
     expect(toBeCharged()).toEqual([id]);
   });
 
@@ -94,6 +96,7 @@ describe('POST /orders', () => {
       const id = await place(key);
 
       await post({ ...ORDER, ...change }, key).expect(422);
+      await kit.idle();
 
       expect((await get(`/orders/${id}`)).body).toMatchObject(ORDER);
       expect(toBeCharged()).toEqual([id]);

@@ -4,9 +4,8 @@ import pg from 'pg';
 import { indexOf, orderMaker } from '../work/orders.js';
 import { INBOX, OUTBOX, type DatabaseLoadName, type Run, type Sample } from '../work/work.js';
 import { Meter } from '../worker/meter.js';
-import { keepInFlight, warmAndTime } from '../worker/phases.js';
+import { keepInFlight, timeArrivals, warmAndTime } from '../worker/phases.js';
 import { closeAfter } from '../worker/session.js';
-import { Tally } from '../worker/tally.js';
 import { databaseContender, PARTS, type Service, type ServiceSetup } from './service.js';
 import { openWriters } from './writers.js';
 
@@ -38,10 +37,7 @@ async function watchArrivals({ url }: Run): Promise<(count: number) => Promise<n
 }
 
 export function idempotent(run: Run): Promise<Sample> {
-  const total = run.warmUp + run.count;
-  const [tally, meter] = [new Tally(total), new Meter(run)];
-  void tally.at(run.warmUp, () => meter.start());
-  const sample = tally.at(total, () => meter.stop());
+  const { tally, sample } = timeArrivals(run);
   return serve(run, { handled: (order) => tally.add(indexOf(order)) }, () => sample);
 }
 
@@ -81,9 +77,8 @@ export const path = async (run: Run): Promise<Sample> => placeOrders(run, await 
 export async function latency(run: Run): Promise<Sample> {
   const total = run.warmUp + run.count;
   const [writers, order] = [await openWriters(run), orderMaker(run.body)];
-  const [tally, meter, committedAt] = [new Tally(total), new Meter(run), new Float64Array(total)];
-  void tally.at(run.warmUp, () => meter.start());
-  const sample = tally.at(total, () => meter.stop());
+  const { tally, meter, sample } = timeArrivals(run);
+  const committedAt = new Float64Array(total);
   const handled: ServiceSetup['handled'] = (arrived) => {
     meter.answered(committedAt[indexOf(arrived)] as number);
     tally.add(indexOf(arrived));

@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { startBroker, startPostgres, startRedis, useBroker, type DatabaseServer } from '#servers';
-import { postgresVersion } from '../database/stage.js';
+import { postgresVersion } from '../database/trial-database.js';
 import type { FeatureName } from '../features/names.js';
 import type { Results } from '../report/results.js';
 import { isDatabaseLoad, type Trial } from '../work/work.js';

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { execaNode } from 'execa';
 import type { Broker } from '#servers';
 import { corkedConnection } from '../contenders/corked-connection.js';
-import { checkArrivals, inDatabase } from '../database/stage.js';
+import { checkArrivals, inDatabase } from '../database/trial-database.js';
 import { isDatabaseLoad, type Run, type Sample, type Trial } from '../work/work.js';
-import { checkStage, setStage } from './stage.js';
+import { checkQueues, prepareQueues } from './trial-queues.js';
 
 async function runWorker(run: Run): Promise<Sample> {
   const worker = await execaNode(new URL('../worker/main.js', import.meta.url), [JSON.stringify(run)], {
@@ -31,11 +31,11 @@ export async function runTrial(
   const connection = await corkedConnection(run.url);
   try {
     const channel = await connection.createConfirmChannel();
-    await setStage(channel, trial);
+    await prepareQueues(channel, trial);
     // This first boot creates the queues that the measured one finds.
     if (trial.load === 'boot') await runWorker(run);
     const sample = await (isDatabaseLoad(trial.load) ? inDatabase(run, runWorker) : runWorker(run));
-    await checkStage(channel, trial);
+    await checkQueues(channel, trial);
     if (trial.load === 'drain' || trial.load === 'path') await checkArrivals(channel, run);
     return sample;
   } finally {

@@ -11,14 +11,14 @@ const POLLERS = 10;
 // Keeps a sender that outruns its listener from building a backlog.
 const FLOW_STRETCH = 50_000;
 
-function able<Name extends keyof Client>(client: Client, name: Name): NonNullable<Client[Name]> {
+function methodOf<Name extends keyof Client>(client: Client, name: Name): NonNullable<Client[Name]> {
   return client[name] ?? fail(`This contender has no ${name}.`);
 }
 
 function sending(run: Run, client: Client): Phase {
   const order = orderMaker(run.body);
   if (run.group === 1) return keepInFlight(run, (index) => client.send(order(index)));
-  const sendAll = able(client, 'sendAll');
+  const sendAll = methodOf(client, 'sendAll');
   return keepInFlight(run, (first) => sendAll(Array.from({ length: run.group }, (_, i) => order(first + i))));
 }
 
@@ -87,7 +87,7 @@ export function poll(run: Run): Promise<Sample> {
   const tally = new Tally(run.warmUp + run.count);
   const handle: Handle = async (order) => tally.add(indexOf(order));
   return session(run, { destination: OUTBOX }, (client) => {
-    const pollOne = able(client, 'poll');
+    const pollOne = methodOf(client, 'poll');
     return warmAndTime(
       run,
       keepInFlight({ inFlight: POLLERS, group: 1 }, () => pollOne(handle)),
@@ -97,6 +97,6 @@ export function poll(run: Run): Promise<Sample> {
 
 export function replay(run: Run): Promise<Sample> {
   return session(run, { destination: OUTBOX }, (client) =>
-    warmAndTime(run, (from, to) => able(client, 'replay')(to - from)),
+    warmAndTime(run, (from, to) => methodOf(client, 'replay')(to - from)),
   );
 }

@@ -3,19 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Handle } from '../contenders/contender.js';
 import { indexOf } from '../work/orders.js';
 import { OUTBOX, type Run, type Sample } from '../work/work.js';
-import { inTurn } from './in-turn.js';
+import { orderedHandler } from './ordered-handler.js';
 import { Meter } from './meter.js';
+import { timeArrivals } from './phases.js';
 import { session } from './session.js';
 import { Tally } from './tally.js';
 
 const FAILS_EVERY = 20;
 
-/** Starts the clock when the warm-up's last message has been handled, and stops it at the backlog's last. */
 function workOff(run: Run, handler: (tally: Tally, meter: Meter) => Handle): Promise<Sample> {
-  const total = run.warmUp + run.count;
-  const [tally, meter] = [new Tally(total), new Meter(run)];
-  void tally.at(run.warmUp, () => meter.start());
-  const sample = tally.at(total, () => meter.stop());
+  const { tally, meter, sample } = timeArrivals(run);
   return session(run, { destination: OUTBOX, handle: handler(tally, meter) }, () => sample);
 }
 
@@ -36,7 +33,7 @@ export function relay(run: Run): Promise<Sample> {
 }
 
 export function ordered(run: Run): Promise<Sample> {
-  return workOff(run, (tally) => inTurn(({ customerId }) => customerId, run.handlerTime, tally));
+  return workOff(run, (tally) => orderedHandler(({ customerId }) => customerId, run.handlerTime, tally));
 }
 
 /** Counts only the healthy messages, and ends when the others have come back too. */

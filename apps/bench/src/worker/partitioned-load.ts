@@ -3,9 +3,8 @@ import { bootApp } from '../contenders/nest-app.js';
 import { inboxOptions } from '../work/inbox-options.js';
 import { indexOf, type Order } from '../work/orders.js';
 import { INBOX, type Run, type Sample } from '../work/work.js';
-import { inTurn } from './in-turn.js';
-import { Meter } from './meter.js';
-import { Tally } from './tally.js';
+import { orderedHandler } from './ordered-handler.js';
+import { timeArrivals } from './phases.js';
 
 const KEYS = 1000;
 const CONCURRENCY = 16;
@@ -15,12 +14,10 @@ const CONCURRENCY = 16;
  * the last message, so the instance with the largest share sets the rate.
  */
 export async function partitioned(run: Run): Promise<Sample> {
-  const { url, instances = 1, partitions, warmUp, count } = run;
-  const [tally, meter] = [new Tally(warmUp + count), new Meter(run)];
-  void tally.at(warmUp, () => meter.start());
-  const sample = tally.at(warmUp + count, () => meter.stop());
+  const { url, instances = 1, partitions } = run;
+  const { tally, sample } = timeArrivals(run);
   const key = (order: Order): number => indexOf(order) % KEYS;
-  const handle = inTurn(key, run.handlerTime, tally);
+  const handle = orderedHandler(key, run.handlerTime, tally);
 
   const apps = await Promise.all(
     Array.from({ length: instances }, () => bootApp({ imports: [RabbitModule.forRoot({ urls: url })] })),

@@ -1,5 +1,6 @@
 import type { Run, Sample } from '../work/work.js';
 import { Meter } from './meter.js';
+import { Tally } from './tally.js';
 
 /** Works through the messages from one index up to another. */
 export type Phase = (from: number, to: number, meter: Meter) => Promise<unknown>;
@@ -28,4 +29,12 @@ export function keepInFlight(
     };
     return Promise.all(Array.from({ length: inFlight / group }, caller));
   };
+}
+
+/** For messages that come by themselves: the clock starts when the warm-up has been counted, and stops at the last one. */
+export function timeArrivals(run: Run): { tally: Tally; meter: Meter; sample: Promise<Sample> } {
+  const total = run.warmUp + run.count;
+  const [tally, meter] = [new Tally(total), new Meter(run)];
+  void tally.at(run.warmUp, () => meter.start());
+  return { tally, meter, sample: tally.at(total, () => meter.stop()) };
 }

@@ -63,8 +63,8 @@ export async function startComposeBroker({ nodes: size = 1, onProgress }: Broker
   }
 
   const down = ['down', '--volumes', '--timeout', '0'];
-  const callOff = afterExit(['docker', ...project, ...down], env);
-  const stop = () => compose(...down).then(callOff);
+  const cancelCleanUp = afterExit(['docker', ...project, ...down], env);
+  const stop = () => compose(...down).then(cancelCleanUp);
   try {
     onProgress?.('Starting RabbitMQ with Docker Compose (the first run pulls its image)');
     await compose('up', '--wait', ...services);

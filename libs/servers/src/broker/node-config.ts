@@ -36,7 +36,7 @@ export function nodeConfig(ports: NodePorts, members: string[], { tls, config }:
 function clusterSettings(members: string[]) {
   return {
     'cluster_formation.peer_discovery_backend': 'classic_config',
-    // On a busy machine the default patience runs out, and a node then starts a cluster of its own.
+    // On a busy machine the default retries run out, and a node then starts a cluster of its own.
     'cluster_formation.discovery_retry_limit': 120,
     'cluster_formation.discovery_retry_interval': 500,
     ...Object.fromEntries(

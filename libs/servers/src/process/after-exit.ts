@@ -5,7 +5,7 @@ import type { Socket } from 'node:net';
 // The pause lets the servers, which die at the same moment, stop writing.
 const RUN_WHEN_INPUT_ENDS = 'read -r _; sleep 0.5; exec "$@"';
 
-/** Has `command` run once this process has ended, even by SIGKILL. Returns a function that calls it off. */
+/** Has `command` run once this process has ended, even by SIGKILL. Returns a function that cancels that. */
 export function afterExit(command: string[], env?: NodeJS.ProcessEnv): () => void {
   const watcher = spawn('/bin/sh', ['-c', RUN_WHEN_INPUT_ENDS, 'sh', ...command], {
     env,

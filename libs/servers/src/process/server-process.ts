@@ -16,7 +16,7 @@ const OUTPUT_KEPT = 20_000;
 
 // The shell becomes the server, and leaves a watcher that signals their process group when our end of the pipe
 // closes. Exit hooks would not do: none runs when this process gets SIGKILL.
-const tether = (signal: string) =>
+const exitWithParent = (signal: string) =>
   `exec 3<&0; (read -r _ <&3; kill -s ${signal} 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-`;
 
 /** A server that can be killed and started again, and that never outlives this process. */
@@ -48,7 +48,7 @@ export class ServerProcess {
 
   private spawn() {
     const { file, args = [], signal = 'KILL', cwd, env, uid, gid } = this.command;
-    const child = spawn('/bin/sh', ['-c', tether(signal), 'sh', file, ...args], {
+    const child = spawn('/bin/sh', ['-c', exitWithParent(signal), 'sh', file, ...args], {
       cwd,
       env,
       uid,

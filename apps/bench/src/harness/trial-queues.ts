@@ -9,7 +9,7 @@ import { joinPack, PACK_HEADERS } from '../work/spring-pack.js';
 import { INBOX, OUTBOX, PARKED, type LoadName, type Trial } from '../work/work.js';
 
 /** The queue that holds all of a load's messages before it starts, and the one that holds them, or a `share` of them, after it. */
-const JOURNEYS: Record<LoadName, { from?: string; to?: string; share?: number }> = {
+const ROUTES: Record<LoadName, { from?: string; to?: string; share?: number }> = {
   consume: { from: INBOX },
   ordered: { from: INBOX },
   partitioned: { from: INBOX },
@@ -41,14 +41,14 @@ const messagesOf = (trial: Trial): number => (trial.warmUp + trial.count) / payl
 
 /** The inbox, and any other queue on the load's way. */
 function queuesOf(trial: Trial): Queue[] {
-  const { from = INBOX, to = INBOX } = JOURNEYS[trial.load];
+  const { from = INBOX, to = INBOX } = ROUTES[trial.load];
   return [...new Set([INBOX, from, to])].map((name) => new Queue(name, inboxOptions(trial)));
 }
 
 /** Declares the queues and fills the backlog. The parent does this, so that it leaves no trace in the worker. */
-export async function setStage(channel: ConfirmChannel, trial: Trial): Promise<void> {
+export async function prepareQueues(channel: ConfirmChannel, trial: Trial): Promise<void> {
   for (const queue of queuesOf(trial)) await channel.assertQueue(queue.name, { arguments: queue.arguments });
-  const { from, share } = JOURNEYS[trial.load];
+  const { from, share } = ROUTES[trial.load];
   if (!from) return;
 
   const body = bodyMaker(trial);
@@ -75,8 +75,8 @@ export async function setStage(channel: ConfirmChannel, trial: Trial): Promise<v
 }
 
 /** Throws unless the broker holds exactly what the run should have left. */
-export async function checkStage(channel: ConfirmChannel, trial: Trial): Promise<void> {
-  const { from, to, share = 1 } = JOURNEYS[trial.load];
+export async function checkQueues(channel: ConfirmChannel, trial: Trial): Promise<void> {
+  const { from, to, share = 1 } = ROUTES[trial.load];
   const arrived = Math.ceil(messagesOf(trial) * share);
   for (const { name } of queuesOf(trial)) {
     const expected = name === to ? arrived : name === from ? messagesOf(trial) - arrived : 0;
@@ -112,7 +112,7 @@ function propertiesOf({ body, encoding, load }: Trial): Options.Publish {
     headers: {
       ...headersOf(body),
       ...(encoding === 'packed' && PACK_HEADERS),
-      ...(JOURNEYS[load].from === PARKED && {
+      ...(ROUTES[load].from === PARKED && {
         'x-warren-queue': INBOX,
         'x-original-exchange': '',
         'x-original-routingKey': INBOX,
