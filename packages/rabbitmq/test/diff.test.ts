@@ -158,7 +158,7 @@ describe('before a deploy', () => {
       { deadLetterExchange: 'dlx' },
       { singleActiveConsumer: true },
       { noDefaultArguments: true },
-      { arguments: { 'x-team': 'a' } },
+      { arguments: { 'x-team': 'a', 'x-max-teams': 1, 'x-queue-owner': 'a', 'x-dead-letter-note': 'a' } },
     ];
     const changes = (['classic', 'quorum'] as const).flatMap((type) =>
       additions.flatMap((it) => [
@@ -173,7 +173,10 @@ describe('before a deploy', () => {
       [new TopicExchange('durable', { durable: false }), new TopicExchange('durable')],
       [new TopicExchange('internal'), new TopicExchange('internal', { internal: true })],
       [new TopicExchange('alternate', { alternate: 'x' }), new TopicExchange('alternate')],
-      [new TopicExchange('custom', { arguments: { team: 'a' } }), new TopicExchange('custom')],
+      [
+        new TopicExchange('custom', { arguments: { team: 'a', 'x-expires': 1 } }),
+        new TopicExchange('custom'),
+      ],
     );
     await (await h.boot(pairs.map(([existing]) => existing))).app.close();
     const wanted = pairs.map(([, it]) => it as Queue);

@@ -7,8 +7,20 @@ import { textOf, type BrokerState, type FoundExchange, type FoundQueue } from '.
 import type { Expectation } from './expectation.js';
 
 /** What the broker compares at a declaration. It lets any other argument differ. */
-const COMPARED =
-  /^(type|durable|auto_delete|internal|alternate-exchange|x-(expires|message-ttl|overflow|delivery-limit|single-active-consumer|quorum-initial-group-size|(dead-letter|max|queue)-.+))$/;
+const COMPARED = {
+  exchange: /^(type|durable|auto_delete|internal|alternate-exchange)$/,
+  queue:
+    /^(durable|auto_delete|x-(expires|message-ttl|overflow|single-active-consumer|max-length(-bytes)?|dead-letter-(exchange|routing-key)|queue-(type|leader-locator)))$/,
+  quorum: /^x-(delivery-limit|dead-letter-strategy|quorum-initial-group-size|max-in-memory-(length|bytes))$/,
+  classic: /^x-(max-priority|queue-(mode|version|master-locator))$/,
+};
+
+function mustMatch(it: Queue | Exchange, argument: string): boolean {
+  if (it.kind === 'exchange') return COMPARED.exchange.test(argument);
+  return (
+    !it.unstated.includes(argument) && (COMPARED.queue.test(argument) || COMPARED[it.type].test(argument))
+  );
+}
 
 /** The queues and exchanges that exist in another form than the app declares. */
 export function otherArguments({ topology }: Expectation, state: BrokerState): TopologyDifference[] {
@@ -43,7 +55,7 @@ function compare(
   return Object.keys({ ...theirs, ...ours }).flatMap((argument): TopologyDifference[] => {
     const [wanted, current] = [textOf(ours[argument]), textOf(theirs[argument])];
     if (wanted === current) return [];
-    const refused = COMPARED.test(argument) && !(it.kind === 'queue' && it.unstated.includes(argument));
+    const refused = mustMatch(it, argument);
     const finding = refused
       ? describeDifference({ of: it.kind, argument, wanted, current }, origin)
       : `exists with ${argument} = ${current} in place of ${wanted}, and is used as it is.`;
