@@ -75,7 +75,12 @@ function createProgram(terminal: Terminal): Command {
     .option('--cert <file>', 'client certificate (PEM)')
     .option('--key <file>', "the client certificate's key (PEM)")
     .option('--external', 'log in by the client certificate')
-    .option('--timeout <seconds>', 'how long to wait for a connection or a confirm', count, 10)
+    .option(
+      '--timeout <seconds>',
+      'how long to wait for a connection, a confirm or the management API',
+      count,
+      10,
+    )
     .option(
       '--max-unacked <count>',
       'the most messages to hold unacked, for a broker that limits them',

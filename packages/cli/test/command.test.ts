@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { beforeAll, describe, expect, it } from '@jest/globals';
 import { execa } from 'execa';
 import { Queue } from 'nestjs-warren';
@@ -68,6 +69,19 @@ describe('warren', () => {
       expect([exitCode, stdout, stderr]).toEqual([1, '', expect.stringContaining(cause!)]);
       expect(stderr).not.toMatch(/hunter2|\n/);
     }
+  });
+
+  it('waits no longer than --timeout for a management API that hangs', async () => {
+    const server = createServer(() => {}).listen(0, '127.0.0.1');
+    h.defer(() => server.close().closeAllConnections());
+    await once(server, 'listening');
+    const env = { RABBITMQ_MANAGEMENT_URL: `http://127.0.0.1:${(server.address() as any).port}` };
+
+    const results = await Promise.all(
+      ['queues', 'retire q'].map((it) => warren(`${it} --timeout 1`, { env })),
+    );
+
+    for (const { stderr } of results) expect(stderr).toContain('no answer within 1000 ms');
   });
 
   it('shows queues and groups of errors, as a table or as JSON', async () => {

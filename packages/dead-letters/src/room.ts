@@ -87,12 +87,11 @@ export class Room {
 
 /** The API leaves out a queue's policy for its first seconds, and where statistics are turned off. */
 async function unreportedPolicies(
-  { management }: Broker,
+  broker: Broker,
   { name, definition }: ExistingQueue,
 ): Promise<FoundPolicy[]> {
-  if (!management || definition?.effective_policy_definition) return [];
-  const subject = `The length limit of queue "${name}" could not be checked`;
-  const api = new ManagementApi(management, { subject, tag: 'management' });
+  const api = ManagementApi.of(broker, `The length limit of queue "${name}" could not be checked`);
+  if (!api || definition?.effective_policy_definition) return [];
   const kinds = await Promise.all(
     ['policies', 'operator-policies'].map((kind) => api.list<FoundPolicy>(kind)),
   );

@@ -6,8 +6,10 @@ import {
   getRabbitTemplateToken,
   MemoryIdempotencyStore,
   Queue,
+  RabbitError,
   RabbitModule,
   RepublishMessageRecoverer,
+  RetryAfterError,
   TopicExchange,
   type RabbitModuleOptions,
   type RabbitTemplate,
@@ -261,15 +263,38 @@ it('tells named connections apart', async () => {
   expect(table(metrics['warren.confirms'], 'warren.connection')).toEqual(['eu 1']);
 });
 
-it('asks the broker nothing with declare: false', async () => {
+it('reports depths with declare: false, from the management API where AMQP is refused', async () => {
   const sdk = startSdk();
   await (await harness.raw()).assertQueue('theirs');
-  const { admin, registry } = await boot([], { declare: false });
+  await harness.publish('', 'theirs', 'waiting');
+  const management = process.env.RABBITMQ_MANAGEMENT_URL;
+  const { admin, registry } = await boot([], { declare: false, management });
   const retry = quickRetry('stateless').recoverer(new RepublishMessageRecoverer('amq.fanout')).build();
-  await registry.register({ id: 'l', queues: 'theirs', retry }, () => {});
-  const asked = jest.spyOn(admin, 'getQueueInfo');
-  expect((await sdk.collect())['warren.queue.depth']).toBeUndefined();
-  expect(asked).not.toHaveBeenCalled();
+  await registry.register({ id: 'l', queues: 'theirs', retry, autoStartup: false }, () => {});
+  const depths = async () => table((await sdk.collect())['warren.queue.depth'], TO);
+  expect(await depths()).toEqual(['theirs 1']);
+
+  // Whether a passive declare needs a permission depends on the broker's version.
+  const asked = jest.spyOn(admin, 'getQueueInfo').mockRejectedValue(new RabbitError('ACCESS_REFUSED', 'no'));
+  await harness.publish('', 'theirs', 'waiting');
+  await until(async () => (await depths()).includes('theirs 2'));
+  await depths();
+  expect(asked).toHaveBeenCalledTimes(1);
+});
+
+it('counts a message as consumed once, although a failure used no attempt', async () => {
+  const sdk = startSdk();
+  const { template, registry } = await boot();
+  const calls = new Inbox();
+  await registry.register({ id: 'l', queues: new Queue('q'), retry: quickRetry('stateless').build() }, () => {
+    calls.push(1);
+    if (calls.items.length === 1) throw new RetryAfterError(1);
+  });
+
+  await template.convertAndSend('', 'q', 1);
+  await calls.take(2);
+
+  expect(table((await sdk.collect())['messaging.client.consumed.messages'], TO)).toEqual(['q 1']);
 });
 
 it('reports depths to a late SDK although no message moves, and stops with the app', async () => {

@@ -46,10 +46,8 @@ export async function summarizeQueues(
 ): Promise<QueueSummary[]> {
   names.forEach(assertQueueName);
   await broker.whenReady();
-  if (broker.management && useApi) {
-    const api = new ManagementApi(broker.management, { subject: 'Listing the queues', tag: 'management' });
-    return summarizeListed(broker, api, names);
-  }
+  const api = useApi && ManagementApi.of(broker, 'Listing the queues');
+  if (api) return summarizeListed(broker, api, names);
   if (names.length === 0) {
     throw new RabbitError(
       'INVALID_OPTIONS',

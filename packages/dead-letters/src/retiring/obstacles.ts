@@ -80,7 +80,7 @@ async function hiddenMessages(
   const mayHide = queues.get(queue)?.type === 'classic' || [...queues].some(mayHoldDeadLetters);
   const read = async (): Promise<string[]> => {
     const obstacles = Array.from(queues.keys(), async (name) => {
-      const figures = await vhost.api.get<Statistics>(['queues', vhost.name, name]);
+      const figures = await vhost.api.get<Statistics>(['queues', vhost.api.vhost, name]);
       const hidden = Math.max(
         (figures?.messages ?? 0) - (figures?.messages_ready ?? 0),
         figures?.messages_dlx ?? 0,

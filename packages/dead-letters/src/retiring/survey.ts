@@ -20,21 +20,21 @@ export interface Survey {
   notes: string[];
   /** Other queues whose dead letters reach no queue but this one. */
   dependants: ListedQueue[];
-  vhost: { name: string; api: ManagementApi; queues: ListedQueue[]; routes: Routes };
+  vhost: { api: ManagementApi; queues: ListedQueue[]; routes: Routes };
 }
 
 /** Finds a queue's helper queues and exchanges. A name is not enough: the user's own queue may have it. */
-export async function survey({ management }: Broker, queue: string): Promise<Survey> {
-  if (!management) {
+export async function survey(broker: Broker, queue: string): Promise<Survey> {
+  const api = ManagementApi.of(broker, `Retiring "${queue}"`);
+  if (!api) {
     throw new RabbitError(
       'INVALID_OPTIONS',
       `Retiring "${queue}" needs the management API, which alone shows all of its helper queues and messages. ` +
         'Set the "management" option to its URL, or for the command RABBITMQ_MANAGEMENT_URL.',
     );
   }
-  const api = new ManagementApi(management, { subject: `Retiring "${queue}"`, tag: 'management' });
   const [queues, routes] = [await api.list<ListedQueue>('queues'), await readRoutes(api)];
-  const vhost = { name: management.vhost, api, queues, routes };
+  const vhost = { api, queues, routes };
   const others = queues
     .filter((it) => it.name !== queue && !(isNamedAfter(queue, it.name) && isMadeAsHelper(it.name, it)))
     .map((other) => ({ other, targets: deadLetterTargets(routes, other) }));

@@ -1,13 +1,13 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ValueType, type Meter, type ObservableCallback } from '@opentelemetry/api';
+import { ValueType, type Meter } from '@opentelemetry/api';
 import { RabbitEvents } from 'nestjs-warren';
 import { connectionOf } from '../conventions.js';
+import type { Gauges, GaugeSource } from './gauges.js';
 
 /** Reports how many policies make health `degraded`, as of the latest comparison with each broker. */
 @Injectable()
-export class HarmfulPolicies {
+export class HarmfulPolicies implements GaugeSource {
   private readonly counts = new Map<string | undefined, number>();
-  private stopReporting?: () => void;
 
   constructor(@Inject(RabbitEvents) events: RabbitEvents) {
     events.on('diff', ({ connection, differences }) => {
@@ -16,16 +16,14 @@ export class HarmfulPolicies {
     });
   }
 
-  reportTo(meter: Meter): void {
+  gaugesOf(meter: Meter): Gauges {
     const gauge = meter.createObservableGauge('warren.policies.harmful', {
       description: "Policies under which the app's queues can lose messages.",
       unit: '{policy}',
       valueType: ValueType.INT,
     });
-    const report: ObservableCallback = (result) =>
-      this.counts.forEach((count, connection) => result.observe(count, connectionOf(connection)));
-    this.stopReporting?.();
-    gauge.addCallback(report);
-    this.stopReporting = (): void => gauge.removeCallback(report);
+    const observe: Gauges['observe'] = (result) =>
+      this.counts.forEach((count, connection) => result.observe(gauge, count, connectionOf(connection)));
+    return { gauges: [gauge], observe };
   }
 }

@@ -38,6 +38,8 @@ export class Instruments {
   private readonly target = bounded(200);
   private readonly ofListener = listenerLabels();
   private readonly errorType = bounded(50);
+  /** A failure that uses no attempt is followed by another first attempt. */
+  private readonly failedDeliveries = new WeakSet<object>();
 
   constructor(meter: Meter) {
     const counter = (name: string, description: string): Counter =>
@@ -87,13 +89,15 @@ export class Instruments {
     const start = performance.now();
     const attributes = { ...operation('process', attempt), ...this.ofListener(attempt) };
     // A later attempt is late on purpose.
-    if (attempt.attempt === 1) {
+    if (attempt.attempt === 1 && !this.failedDeliveries.has(attempt.delivery)) {
       this.counters.consumed.add(1, attributes);
       const age = ageOf(attempt.properties);
       if (age !== undefined) this.histograms.lag.record(age, attributes);
     }
-    return (failure) =>
+    return (failure) => {
+      if (failure) this.failedDeliveries.add(attempt.delivery);
       this.histograms.process.record(secondsSince(start), this.withFailure(attributes, failure));
+    };
   }
 
   failed(fate: 'retry' | 'parked', event: FailureEvent): void {

@@ -1,7 +1,8 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ValueType, type Attributes, type Meter, type ObservableCallback } from '@opentelemetry/api';
+import { ValueType, type Attributes, type Meter } from '@opentelemetry/api';
 import { RabbitListenerRegistry, type ListenerStatus } from 'nestjs-warren';
 import { listenerLabels } from './listener-labels.js';
+import type { Gauges, GaugeSource } from './gauges.js';
 
 type Counts = Record<ListenerStatus['state'], number>;
 
@@ -18,30 +19,27 @@ const NONE: Counts = {
 
 /** Reports the state of each listener whenever metrics are collected. */
 @Injectable()
-export class ListenerStates {
+export class ListenerStates implements GaugeSource {
   private readonly labelsOf = listenerLabels();
   /** Kept after a listener has gone, because the SDK repeats the last value of a series that is not observed. */
   private readonly series = new Map<string, { labels: Attributes; counts: Counts }>();
-  private stopReporting?: () => void;
 
   constructor(@Inject(RabbitListenerRegistry) private readonly registry: RabbitListenerRegistry) {}
 
-  reportTo(meter: Meter): void {
+  gaugesOf(meter: Meter): Gauges {
     const gauge = meter.createObservableGauge('warren.listener.state', {
       description: 'Listeners that are in a state.',
       unit: '{listener}',
       valueType: ValueType.INT,
     });
-    const report: ObservableCallback = (result) => {
+    const observe: Gauges['observe'] = (result) => {
       this.count();
       for (const { labels, counts } of this.series.values()) {
         for (const [state, count] of Object.entries(counts))
-          result.observe(count, { ...labels, 'warren.state': state });
+          result.observe(gauge, count, { ...labels, 'warren.state': state });
       }
     };
-    this.stopReporting?.();
-    gauge.addCallback(report);
-    this.stopReporting = (): void => gauge.removeCallback(report);
+    return { gauges: [gauge], observe };
   }
 
   private count(): void {

@@ -1,16 +1,15 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ValueType, type BatchObservableCallback, type Meter } from '@opentelemetry/api';
+import { ValueType, type Meter } from '@opentelemetry/api';
 import { RabbitHealth } from 'nestjs-warren';
 import { connectionOf } from '../conventions.js';
+import type { Gauges, GaugeSource } from './gauges.js';
 
 /** Reports what waits in each outbox whenever metrics are collected. */
 @Injectable()
-export class OutboxGauges {
-  private stopReporting?: () => void;
-
+export class OutboxGauges implements GaugeSource {
   constructor(@Inject(RabbitHealth) private readonly health: RabbitHealth) {}
 
-  reportTo(meter: Meter): void {
+  gaugesOf(meter: Meter): Gauges {
     const age = meter.createObservableGauge('warren.outbox.age', {
       description: 'How long the oldest due message has waited in the outbox.',
       unit: 's',
@@ -25,7 +24,7 @@ export class OutboxGauges {
       unit: '{problem}',
       valueType: ValueType.INT,
     });
-    const report: BatchObservableCallback = async (result) => {
+    const observe: Gauges['observe'] = async (result) => {
       for (const outbox of await this.health.outboxes()) {
         const labels = connectionOf(outbox.connection);
         if (outbox.oldestAge !== undefined) result.observe(age, outbox.oldestAge / 1000, labels);
@@ -33,9 +32,6 @@ export class OutboxGauges {
         result.observe(problems, outbox.problems.length, labels);
       }
     };
-    const gauges = [age, refused, problems];
-    this.stopReporting?.();
-    meter.addBatchObservableCallback(report, gauges);
-    this.stopReporting = (): void => meter.removeBatchObservableCallback(report, gauges);
+    return { gauges: [age, refused, problems], observe };
   }
 }

@@ -1,33 +1,44 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
-import { diag, ValueType, type BatchObservableCallback, type Meter } from '@opentelemetry/api';
+import { diag, ValueType, type Meter } from '@opentelemetry/api';
 import {
   getRabbitAdminToken,
+  isRabbitError,
   RabbitEvents,
   RabbitTopology,
+  type Queue,
   type QueueInfo,
   type RabbitAdmin,
   type TopologyDescription,
 } from 'nestjs-warren';
-import { brokerOf, countQueues, endsWithin, isBlank } from '../../../rabbitmq/src/internal.js';
+import {
+  brokerOf,
+  countQueues,
+  endsWithin,
+  isBlank,
+  ManagementApi,
+  type Broker,
+} from '../../../rabbitmq/src/internal.js';
 import { connectionOf, DESTINATION, stableName } from '../conventions.js';
 import { bounded } from './bounded.js';
+import type { Gauges, GaugeSource } from './gauges.js';
 
 /** A broker that does not answer must not hold up the app's other metrics. */
-const PATIENCE = 3000;
+const TIMEOUT = 3000;
 
 type Reading = QueueInfo & { connection?: string };
 
 /** Asks the brokers about the app's queues whenever metrics are collected. */
 @Injectable()
-export class QueueDepths {
+export class QueueDepths implements GaugeSource {
   private readonly connected = new Set<string | undefined>();
   /** The queues whose latest reading had no messages and no consumers. */
   private readonly idle = new Set<string>();
+  /** The queues that this user may not ask about over AMQP. Each refusal is an error in the broker's log. */
+  private readonly forbidden = new Set<string>();
   private readonly label = bounded(1000);
   /** One at a time, however often metrics are collected. */
-  private survey?: { readings: Reading[]; done: Promise<void> };
-  private stopReporting?: () => void;
+  private round?: { readings: Reading[]; done: Promise<void> };
 
   constructor(
     @Inject(RabbitEvents) events: RabbitEvents,
@@ -39,7 +50,7 @@ export class QueueDepths {
     });
   }
 
-  reportTo(meter: Meter): void {
+  gaugesOf(meter: Meter): Gauges {
     const gauges = [
       meter.createObservableGauge('warren.queue.depth', {
         description: 'Messages that wait in a queue.',
@@ -52,33 +63,31 @@ export class QueueDepths {
         valueType: ValueType.INT,
       }),
     ] as const;
-    const report: BatchObservableCallback = async (result) => {
+    const observe: Gauges['observe'] = async (result) => {
       for (const { name, connection, messageCount, consumerCount } of this.totals(await this.read())) {
         const attributes = { ...connectionOf(connection), [DESTINATION]: name };
         result.observe(gauges[0], messageCount, attributes);
         result.observe(gauges[1], consumerCount, attributes);
       }
     };
-    this.stopReporting?.();
-    meter.addBatchObservableCallback(report, [...gauges]);
-    this.stopReporting = (): void => meter.removeBatchObservableCallback(report, [...gauges]);
+    return { gauges: [...gauges], observe };
   }
 
   private async read(): Promise<Reading[]> {
-    if (!this.survey) {
+    if (!this.round) {
       const readings: Reading[] = [];
-      this.survey = { readings, done: this.ask(readings).finally(() => (this.survey = undefined)) };
+      this.round = { readings, done: this.ask(readings).finally(() => (this.round = undefined)) };
     }
-    const { readings, done } = this.survey;
-    await endsWithin(PATIENCE, done);
-    // Taken, so that a survey that hangs does not give the same readings again as fresh ones.
-    return this.survey ? readings.splice(0) : readings;
+    const { readings, done } = this.round;
+    await endsWithin(TIMEOUT, done);
+    // Taken, so that a round that hangs does not give the same readings again as fresh ones.
+    return this.round ? readings.splice(0) : readings;
   }
 
   private async ask(readings: Reading[]): Promise<void> {
     if (this.connected.size === 0) return;
     const questions = (await this.topology.describe())
-      .filter(({ connection, declare }) => declare && this.connected.has(connection))
+      .filter(({ connection }) => this.connected.has(connection))
       .flatMap((description) => {
         const { connection } = description;
         const admin = this.moduleRef.get<RabbitAdmin>(getRabbitAdminToken(connection), { strict: false });
@@ -111,8 +120,17 @@ export class QueueDepths {
     queue: string,
   ): Promise<QueueInfo | undefined> {
     const key = JSON.stringify([connection, queue]);
-    let info = await admin.getQueueInfo(queue);
-    if (isBlank(info) && !this.idle.has(key)) [info] = await countQueues(brokerOf(admin), [queue]);
+    const broker = brokerOf(admin);
+    let info = this.forbidden.has(key)
+      ? undefined
+      : await admin.getQueueInfo(queue).catch((error: unknown) => {
+          if (!isRabbitError(error, 'ACCESS_REFUSED')) throw error;
+          return void this.forbidden.add(key);
+        });
+    if (this.forbidden.has(key)) return readStatistics(broker, queue);
+    // Finding out a queue's type may take a declaration.
+    const typeOf = broker.options.declare ? undefined : (): Queue | undefined => broker.topology.queue(queue);
+    if (isBlank(info) && !this.idle.has(key)) [info] = await countQueues(broker, [queue], typeOf);
     if (isBlank(info)) this.idle.add(key);
     else this.idle.delete(key);
     return info;
@@ -133,11 +151,21 @@ export class QueueDepths {
   }
 }
 
-function queuesOf({ declarables, listeners }: TopologyDescription): string[] {
+/** The management API's figures, which are some seconds old. */
+async function readStatistics(broker: Broker, name: string): Promise<QueueInfo | undefined> {
+  const api = ManagementApi.of(broker, `Queue "${name}"`);
+  const found = await api?.get<{ messages_ready?: number; consumers?: number }>(['queues', api.vhost, name]);
+  if (found?.messages_ready === undefined) return undefined;
+  return { name, messageCount: found.messages_ready, consumerCount: found.consumers ?? 0 };
+}
+
+function queuesOf({ declare, declarables, listeners }: TopologyDescription): string[] {
   // Asking counts as use, and would keep a queue with x-expires alive.
   const declared = declarables.flatMap((it) =>
     it.kind === 'queue' && !('x-expires' in it.arguments) ? it.name : [],
   );
-  const used = listeners.flatMap(({ queue, parkingQueue }) => (parkingQueue ? [queue, parkingQueue] : queue));
+  const used = listeners.flatMap(({ queue, parkingQueue }) =>
+    declare && parkingQueue ? [queue, parkingQueue] : queue,
+  );
   return [...new Set([...declared, ...used])];
 }

@@ -1,5 +1,5 @@
 import { isRabbitError, RabbitError } from '../support/errors.js';
-import { endsWithin } from '../support/time.js';
+import { withTimeout } from '../support/time.js';
 import type { Declarable } from '../topology/declarable.js';
 import type { Queue } from '../topology/queue.js';
 import type { Declarer } from './declarer.js';
@@ -34,12 +34,8 @@ export function viaHelper<T>(
 ): Promise<T> {
   if (!options.declare) return send();
   renewal.add(queue.name);
-  const declare = async (stale?: Promise<void>): Promise<void> => {
-    const declared = declarer.declareHelper(queue, routes, stale);
-    if (await endsWithin(DECLARE_TIMEOUT, declared)) return declared;
-    const message = `Queue "${queue.name}" was not declared within ${DECLARE_TIMEOUT} ms. Check that it has a leader.`;
-    throw new RabbitError('CONNECTION_FAILED', message);
-  };
+  const declare = (stale?: Promise<void>): Promise<void> =>
+    withTimeout(DECLARE_TIMEOUT, declarer.declareHelper(queue, routes, stale), () => notDeclared(queue));
   return failingHelpers.track(queue.name, async () => {
     // A missing queue only returns the message, but a missing exchange would close a channel.
     if (routes.some(({ kind }) => kind === 'exchange')) await declare();
@@ -53,4 +49,9 @@ export function viaHelper<T>(
       return send();
     }
   });
+}
+
+function notDeclared({ name }: Queue): RabbitError {
+  const message = `Queue "${name}" was not declared within ${DECLARE_TIMEOUT} ms. Check that it has a leader.`;
+  return new RabbitError('CONNECTION_FAILED', message);
 }

@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { rootCertificates, type ConnectionOptions } from 'node:tls';
 import { messageOf, RabbitError } from '../support/errors.js';
 import { printable } from '../support/text.js';
+import { withTimeout } from '../support/time.js';
 import type { ManagementAccess } from '../topology/declarable.js';
 
 const TIMEOUT = 10_000;
@@ -28,6 +29,11 @@ export interface Purpose {
   signal?: AbortSignal;
 }
 
+export interface ManagedBroker {
+  readonly management?: ManagementAccess;
+  readonly options: { template: { timeout: number } };
+}
+
 interface Answer {
   status: number;
   /** Nothing unless it is JSON. */
@@ -36,10 +42,20 @@ interface Answer {
 
 /** RabbitMQ's management API. It follows no redirect, so the password goes to the named host alone. */
 export class ManagementApi {
+  /** For calls about queues, which wait for the API as long as they wait for the broker. Nothing without a URL. */
+  static of({ management, options }: ManagedBroker, subject: string): ManagementApi | undefined {
+    const { timeout } = options.template;
+    return management && new ManagementApi(management, { subject, tag: 'management', timeout });
+  }
+
   constructor(
     private readonly access: ManagementAccess,
     private readonly purpose: Purpose,
   ) {}
+
+  get vhost(): string {
+    return this.access.vhost;
+  }
 
   /** Nothing if there is no such thing. */
   async get<T>(path: Path, query: Record<string, string> = {}): Promise<T | undefined> {
@@ -56,10 +72,7 @@ export class ManagementApi {
     const all: T[] = [];
     for (let page = 1; ; page++) {
       const paging = { ...query, page: String(page), page_size: String(PAGE_SIZE) };
-      const reply = await this.get<T[] | { items?: T[]; page_count: number }>(
-        [kind, this.access.vhost],
-        paging,
-      );
+      const reply = await this.get<T[] | { items?: T[]; page_count: number }>([kind, this.vhost], paging);
       if (Array.isArray(reply)) return reply;
       if (!reply?.items) throw this.refusal({ status: reply ? 200 : 404 });
       all.push(...reply.items);
@@ -84,7 +97,7 @@ export class ManagementApi {
     const deadline = AbortSignal.timeout(timeout);
     const signal = this.purpose.signal ? AbortSignal.any([deadline, this.purpose.signal]) : deadline;
     try {
-      const { username, password } = await this.access.credentials();
+      const { username, password } = await withTimeout(timeout, this.access.credentials(), noLogin);
       const options: RequestOptions = {
         method,
         signal,
@@ -148,6 +161,8 @@ export function brokerWords(words: unknown): string {
 function trustOf({ ca, cert, key, pfx, passphrase }: ConnectionOptions = {}): RequestOptions {
   return { ca: ca && [...rootCertificates, ca].flat(), cert, key, pfx, passphrase };
 }
+
+const noLogin = (): Error => new Error('the "credentials" function did not answer');
 
 function parseJson(json: string): unknown {
   try {

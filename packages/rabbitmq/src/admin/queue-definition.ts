@@ -26,13 +26,9 @@ export async function findDefinition(
   broker: AdminBroker,
   queue: string,
 ): Promise<QueueDefinition | undefined> {
-  const { management } = broker;
-  const described =
-    management &&
-    (await new ManagementApi(management, { subject: `Queue "${queue}"`, tag: 'management' })
-      .get<QueueDefinition>(['queues', management.vhost, queue])
-      // The API only adds the policies, and may be what is broken just now.
-      .catch(() => undefined));
+  const api = ManagementApi.of(broker, `Queue "${queue}"`);
+  // The API only adds the policies, and may be what is broken just now.
+  const described = await api?.get<QueueDefinition>(['queues', api.vhost, queue]).catch(() => undefined);
   return described?.arguments ? described : askByDeclaring(broker, new OwnQueue(queue));
 }
 

@@ -10,14 +10,14 @@ import type { Queue } from '../topology/queue.js';
 import { nameFault } from '../topology/rules.js';
 import { describe, withParts, type Topology } from '../topology/topology.js';
 import type { Declarer } from './declarer.js';
+import type { ManagedBroker } from './management-api.js';
 
 /** @internal */
-export interface AdminBroker {
+export interface AdminBroker extends ManagedBroker {
   readonly topology: Topology;
   readonly declarer: Declarer;
   readonly consuming: Connection;
-  readonly management?: ManagementAccess;
-  /** Rides out a short outage, and rejects after a long one. */
+  /** Waits through a short outage, and rejects after a long one. */
   whenReady(): Promise<void>;
 }
 
