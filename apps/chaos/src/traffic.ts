@@ -3,7 +3,7 @@ import { xoroshiro128plus } from 'pure-rand/generator/xoroshiro128plus';
 
 export const QUEUES = ['plain', 'keyed', 'partitioned', 'ordered'] as const;
 export type QueueName = (typeof QUEUES)[number];
-export type Fate = 'good' | 'fails once' | 'fails always' | 'poison';
+type Fate = 'good' | 'fails once' | 'fails always' | 'poison';
 
 /** The payload of every message. */
 export interface Parcel {

@@ -295,7 +295,7 @@ describe('retire', () => {
     async (type) => {
       const { service, admin } = await bootService(
         h,
-        [new Queue('old', { type }), new Queue('old.dlq')],
+        [new Binding({ queue: new Queue('old', { type }), exchange: 'amq.fanout' }), new Queue('old.dlq')],
         api(),
       );
 
@@ -312,7 +312,8 @@ describe('retire', () => {
         queues: [],
         obstacles: { length: 1 },
       });
-      expect(await drain(h, 'old')).toEqual(numbers(3));
+      await h.publish('amq.fanout', '', 'still routed', { messageId: '3' });
+      expect(await drain(h, 'old')).toEqual(numbers(4));
     },
   );
 });

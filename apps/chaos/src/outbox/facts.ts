@@ -1,7 +1,7 @@
 export const PLACED = 'placed';
 /** Copies of the orders and the receipts, which only the witness reads. */
 export const WITNESSED = ['placed.copy', 'receipts'] as const;
-export type WitnessedQueue = (typeof WITNESSED)[number];
+type WitnessedQueue = (typeof WITNESSED)[number];
 
 /** The payload of every message. A receipt also names the effect that it was sent with. */
 export interface Order {

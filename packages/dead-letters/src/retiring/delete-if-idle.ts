@@ -1,4 +1,4 @@
-import { isRabbitError, Queue, type ReceivedMessage } from 'nestjs-warren';
+import { isRabbitError, Queue, type Binding, type ReceivedMessage } from 'nestjs-warren';
 import {
   deferred,
   endsWithin,
@@ -17,9 +17,10 @@ export async function deleteIfIdle(
   broker: Broker,
   name: string,
   definition: QueueDefinition,
+  bindings: Binding[],
 ): Promise<string | undefined> {
   const obstacle = await (definition.type === 'quorum'
-    ? deleteWatched(broker, name, definition)
+    ? deleteWatched(broker, name, definition, bindings)
     : deleteClassic(broker, name));
   if (obstacle) return `Queue "${name}" ${obstacle}`;
   broker.topology.remove('queue', name);
@@ -44,6 +45,7 @@ async function deleteWatched(
   broker: Broker,
   name: string,
   definition: QueueDefinition,
+  bindings: Binding[],
 ): Promise<string | undefined> {
   const { declarer } = broker;
   const subject = `Queue "${name}"`;
@@ -73,8 +75,9 @@ async function deleteWatched(
     const again = new Queue(name, { arguments: definition.arguments, noDefaultArguments: true });
     await declarer.call(subject, (it) => it.declareQueue(name, again));
     await sendBack();
+    for (const binding of bindings) await declarer.call(subject, (it) => it.bind(binding));
     const loss = dropped > 0 ? ` ${dropped} more came too fast to be saved.` : '';
-    return `got messages while it was being deleted. It has been declared again with those ${caught.length}, but without its bindings.${loss}`;
+    return `got messages while it was being deleted. It has been declared again, with those ${caught.length} and its bindings.${loss}`;
   } catch (error) {
     throw explainRefusal(error, subject);
   } finally {

@@ -48,9 +48,16 @@ export async function retire(broker: Broker, queue: string, options: RetireOptio
 }
 
 /** The queue itself goes first: it is the likeliest to get a message, and its helpers are then still there. */
-async function deleteAll(broker: Broker, { queues, exchanges }: Survey, result: RetireResult): Promise<void> {
+async function deleteAll(
+  broker: Broker,
+  { queues, exchanges, vhost }: Survey,
+  result: RetireResult,
+): Promise<void> {
   for (const [name, definition] of queues) {
-    const obstacle = await asOnlyReader(broker, name, () => deleteIfIdle(broker, name, definition));
+    const bindings = vhost.routes.bindings.filter(
+      (it) => it.destinationType === 'queue' && it.destination === name,
+    );
+    const obstacle = await asOnlyReader(broker, name, () => deleteIfIdle(broker, name, definition, bindings));
     if (obstacle) return void result.obstacles.push(obstacle);
     result.queues.push(name);
   }
