@@ -1,14 +1,10 @@
-import { viaHelper } from '../admin/helper-queue.js';
 import type { Broker } from '../broker/broker.js';
-import { MAX_DELAY } from './delay/delay-queues.js';
-import type { Delays, Enclosed } from './delay/delays.js';
-import { HeldSends } from './delay/held-sends.js';
-import { assertInteger, inWireForm } from '../message/encodable.js';
+import { DelayedSender } from './delay/delayed-sender.js';
+import type { Delays } from './delay/delays.js';
 import type { AddressedMessage, ReturnedMessage } from '../message/message.js';
 import { observe } from '../monitoring/events.js';
-import type { SendCallback } from '../publishing/send.js';
 import { invalidMessage, isRabbitError, messageOf, type RabbitError } from '../support/errors.js';
-import { deferred, ignore } from '../support/maybe-promise.js';
+import { deferred } from '../support/maybe-promise.js';
 import { OutboxWriter } from './outbox-writer.js';
 import type { SendOptions } from './send-options.js';
 
@@ -26,13 +22,13 @@ export type ReturnsCallback = (returned: ReturnedMessage) => unknown;
 export class Sender {
   onConfirm?: ConfirmCallback<never>;
   onReturn?: ReturnsCallback;
-  private readonly held: HeldSends;
+  private readonly delayed: DelayedSender;
 
   constructor(
     private readonly broker: Broker,
-    private readonly delays: Delays,
+    delays: Delays,
   ) {
-    this.held = new HeldSends(broker);
+    this.delayed = new DelayedSender(broker, delays);
   }
 
   /** Throws what can be known at once, without telling the callbacks. */
@@ -42,7 +38,8 @@ export class Sender {
     if (options.delay !== undefined && options.delay !== 0)
       return this.transmitLater(message, mandatory, options);
     const { promise, resolve, reject } = deferred();
-    this.publish(message, mandatory, options, (error, { returned }) => {
+    const terms = { purpose: 'send', mandatory, timeout: options.timeout, signal: options.signal } as const;
+    this.broker.publisher.publish(message, terms, (error, { returned }) => {
       this.report(options, error, returned);
       if (error) reject(error);
       else resolve();
@@ -73,46 +70,8 @@ export class Sender {
     }
   }
 
-  private publish(
-    message: AddressedMessage,
-    mandatory: boolean,
-    options: SendOptions,
-    done: SendCallback,
-  ): void {
-    const { timeout, signal } = options;
-    this.broker.publisher.publish(message, { purpose: 'send', mandatory, timeout, signal }, done);
-  }
-
   private transmitLater(message: AddressedMessage, mandatory: boolean, options: SendOptions): Promise<void> {
-    const delay = Math.ceil(options.delay as number);
-    assertInteger('delay', delay, MAX_DELAY);
-    message = inWireForm(message);
-    if (!this.broker.options.declare)
-      throw invalidMessage('A delay needs queues of its own, but declare is false.');
-    if (message.properties.userId !== undefined)
-      throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
-
-    const { clock, sendClock, declarer } = this.broker;
-    const due = clock.timeIn(delay);
-    const { timeout, signal } = options;
-    const calledAt = sendClock.now();
-    const prepare = async (): Promise<Enclosed> => {
-      const enclosed = await this.delays.prepare(message, delay, { due, mandatory });
-      // Now, while a closing app waits for the send. A queue that cannot be declared may still take it.
-      await declarer.declareHelper(enclosed.bucket.queue, enclosed.bucket.routes).catch(ignore);
-      return enclosed;
-    };
-    const store = (enclosed: Enclosed): Promise<void> =>
-      viaHelper(this.broker, enclosed.bucket, () => {
-        const { promise, resolve, reject } = deferred();
-        const left = timeout && Math.max(1, Math.ceil(timeout - (sendClock.now() - calledAt)));
-        this.publish(enclosed.message, true, { signal, timeout: left }, (error) =>
-          error ? reject(error) : resolve(),
-        );
-        return promise;
-      });
-    const terms = { purpose: 'send', mandatory, timeout, signal } as const;
-    return this.held.hold(message, terms, prepare, store).then(
+    return this.delayed.send(message, mandatory, options).then(
       () => this.report(options, undefined),
       (error: RabbitError) => {
         this.report(options, error);

@@ -9,7 +9,7 @@ import { isRabbitError } from '../../support/errors.js';
 import { pauseInBackground } from '../../support/time.js';
 import { AddressCheck } from './address-check.js';
 import { enclose, type Envelope } from './delayed-message.js';
-import { DelayMover } from './mover.js';
+import { DelayListener } from './delay-listener.js';
 
 const HOUR = 3_600_000;
 
@@ -23,12 +23,12 @@ export interface Enclosed {
 export const delayGroupOf = (options: BrokerOptions): string | undefined =>
   options.delayGroup ?? fixedUser(options);
 
-/** Decides in which queues an app's delayed messages wait, and which movers the app runs. */
+/** Decides in which queues an app's delayed messages wait, and which listeners the app runs. */
 export class Delays {
   /** For the messages of earlier releases, and of apps that can have no queues of their own. */
-  private readonly shared: DelayMover;
+  private readonly shared: DelayListener;
   private readonly addresses: AddressCheck;
-  private mover: DelayMover;
+  private listener: DelayListener;
 
   constructor(
     private readonly broker: Broker,
@@ -36,10 +36,11 @@ export class Delays {
   ) {
     const { options } = broker;
     const group = delayGroupOf(options);
-    this.shared = new DelayMover(broker, containers);
-    this.mover = group === undefined ? this.shared : new DelayMover(broker, containers, group);
+    this.shared = new DelayListener(broker, containers);
+    this.listener = group === undefined ? this.shared : new DelayListener(broker, containers, group);
     this.addresses = new AddressCheck(broker);
-    if (options.declare) for (const mover of new Set([this.mover, this.shared])) void this.lookForWork(mover);
+    if (options.declare)
+      for (const listener of new Set([this.listener, this.shared])) void this.startIfQueueExists(listener);
   }
 
   /** Rejects if the broker would refuse the message now. The broker must be ready. */
@@ -51,41 +52,41 @@ export class Delays {
     const { publishing } = this.broker;
     const { exchange, routingKey, properties, body } = message;
     await this.addresses.check(message);
-    const mover = await this.startMover();
+    const listener = await this.startListener();
     const envelope: Envelope = { exchange, routingKey, properties, mandatory, due };
-    if (mover === this.shared && publishing.user) envelope.sender = publishing.user;
-    const bucket = mover.queues.bucketFor(delay, this.broker.failingHelpers);
+    if (listener === this.shared && publishing.user) envelope.sender = publishing.user;
+    const bucket = listener.queues.bucketFor(delay, this.broker.failingHelpers);
     return { message: enclose(body, envelope, bucket), bucket };
   }
 
-  private async startMover(): Promise<DelayMover> {
-    const { mover, shared } = this;
+  private async startListener(): Promise<DelayListener> {
+    const { listener, shared } = this;
     try {
-      await mover.start();
-      return mover;
+      await listener.start();
+      return listener;
     } catch (error) {
-      if (mover === shared || !isRabbitError(error, 'ACCESS_REFUSED')) throw error;
+      if (listener === shared || !isRabbitError(error, 'ACCESS_REFUSED')) throw error;
       // Permissions that list each name may cover only the shared queues.
       await shared.start().catch(() => Promise.reject(error));
-      if (this.mover !== shared)
+      if (this.listener !== shared)
         this.broker.log.write(
           'warn',
           `Delayed messages wait in queues that all apps share. ${error.message}`,
         );
-      return (this.mover = shared);
+      return (this.listener = shared);
     }
   }
 
   /** What another instance delayed, or this one before a restart, must arrive even if this one delays nothing. */
-  private async lookForWork(mover: DelayMover): Promise<void> {
+  private async startIfQueueExists(listener: DelayListener): Promise<void> {
     const { broker } = this;
     // Ever more seldom, because the broker logs each check for a queue that does not exist.
     for (let pause = 5000; !broker.closing.aborted; pause = Math.min(4 * pause, HOUR)) {
       await broker.changes.until(() => broker.canConsume, broker.closing);
       try {
-        const { name } = mover.queues.due;
+        const { name } = listener.queues.due;
         const listed = await listQueueNames(broker, name);
-        if (listed?.has(name) ?? (await broker.declarer.queueInfo(name))) return await mover.start();
+        if (listed?.has(name) ?? (await broker.declarer.queueInfo(name))) return await listener.start();
       } catch (error) {
         if (isRabbitError(error, 'ACCESS_REFUSED')) return;
       }

@@ -24,7 +24,7 @@ const NO_LAYERS = { listenerDefaults: {}, containerFactories: {}, listenerOverri
 const SENDERS_TIME = 60_000;
 
 /** The listener that moves one group's delayed messages to their next wait, and at last to their address. */
-export class DelayMover {
+export class DelayListener {
   readonly queues: DelayQueues;
   private started?: Promise<void>;
 
@@ -56,8 +56,8 @@ export class DelayMover {
     );
     if (containers.phase === 'closed') return;
     const id = [due.name, broker.options.name].filter(Boolean).join(':');
-    for (const listener of layerListener({ ...LISTENER, queues: due, id }, id, NO_LAYERS)) {
-      const container = containers.add(listener, { invoke: (it) => this.move(it).catch(failure) }, broker);
+    for (const options of layerListener({ ...LISTENER, queues: due, id }, id, NO_LAYERS)) {
+      const container = containers.add(options, { invoke: (it) => this.move(it).catch(failure) }, broker);
       if (containers.phase === 'running') container.start().catch(ignore);
     }
   }
@@ -68,7 +68,7 @@ export class DelayMover {
     const envelope = envelopeOf(message);
     // A loop, because a timer may fire a millisecond early.
     for (let remaining; (remaining = envelope.due - clock.now()) > 0;) {
-      if (remaining >= SHORTEST_BUCKET) return this.putOff(body, envelope, remaining);
+      if (remaining >= SHORTEST_BUCKET) return this.postpone(body, envelope, remaining);
       await clock.sleep(remaining, source.closing);
       if (!source.accepting) return RETURNED;
     }
@@ -85,10 +85,10 @@ export class DelayMover {
       }
     }
     // It is another app's. The pause grows with its lateness, in case that app is not running.
-    return this.putOff(body, envelope, Math.max(SHORTEST_BUCKET, Math.min(overdue, SENDERS_TIME) / 8));
+    return this.postpone(body, envelope, Math.max(SHORTEST_BUCKET, Math.min(overdue, SENDERS_TIME) / 8));
   }
 
-  private async putOff(body: Buffer, envelope: Envelope, wait: number): Promise<Outcome> {
+  private async postpone(body: Buffer, envelope: Envelope, wait: number): Promise<Outcome> {
     const { listenerPublisher } = this.broker;
     const bucket = this.queues.bucketFor(wait, this.broker.failingHelpers);
     await viaHelper(this.broker, bucket, () =>
