@@ -13,11 +13,14 @@ import {
   UseGuards,
   UseInterceptors,
   UsePipes,
+  ValidationPipe,
   type ArgumentsHost,
   type CallHandler,
   type ExecutionContext,
 } from '@nestjs/common';
 import { APP_GUARD, Reflector, REQUEST } from '@nestjs/core';
+import { Expose, Transform, Type } from 'class-transformer';
+import { Allow, IsInt, IsString } from 'class-validator';
 import { map } from 'rxjs';
 import { Queue, RabbitHeader, RabbitListener, RabbitPayload, type MessageContext } from 'nestjs-warren';
 import { quickRetry, useHarness } from './support/harness.js';
@@ -81,6 +84,50 @@ it('runs guards, interceptors, pipes and custom parameters in order, with our co
 
   expect(steps).toEqual([['guard', 'rabbitmq', 5, 'admin'], 'interceptor', [10, 't', 3, 'work']]);
   expect(reply).toBe(11);
+});
+
+it('converts a class payload once, whichever ValidationPipe checks it', async () => {
+  class Payment {
+    @Transform(({ value }) => value * 100)
+    @IsInt()
+    cents!: number;
+
+    @Expose({ name: 'order_id' })
+    @IsString()
+    orderId!: string;
+
+    @Allow()
+    @Type(() => BigInt)
+    total!: bigint;
+  }
+  const settings = [{}, { transform: true }, { whitelist: true }, { whitelist: true, transformOptions: {} }];
+  const inboxes = settings.map(() => new Inbox());
+  const listeners = settings.map((it, index) => {
+    @Injectable()
+    class Listener {
+      @RabbitListener({ queues: new Queue(`q${index}`, { type: 'classic' }), retry: false })
+      @UsePipes(new ValidationPipe(it))
+      handle(payment: Payment) {
+        inboxes[index]!.push(payment instanceof Payment && { ...payment });
+      }
+    }
+    return Listener;
+  });
+  const { template, events } = await h.boot(listeners);
+  events.on('parked', ({ queue, error }) => inboxes[Number(queue[1])]!.push(error));
+
+  for (const index of settings.keys())
+    await template.convertAndSend('', `q${index}`, { cents: 2, order_id: 'a', total: 5, extra: 1 });
+
+  const payment = { cents: 200, orderId: 'a' };
+  expect(await Promise.all(inboxes.map((it) => it.first()))).toEqual(
+    settings.map(({ whitelist, transformOptions }) => ({
+      ...payment,
+      // class-transformer makes no bigints.
+      total: transformOptions ? 5 : 5n,
+      extra: whitelist ? undefined : 1,
+    })),
+  );
 });
 
 const throws = (error: Error) => () => {

@@ -2,20 +2,25 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
-import { Injectable } from '@nestjs/common';
+import { Injectable, Module } from '@nestjs/common';
 import {
   MemoryIdempotencyStore,
   Queue,
+  RABBIT_INSTRUMENTATION,
   RetryAfterError,
   RetryInterceptorBuilder,
   type AdviceFunction,
+  type Instrumentation,
   type Message,
   type MessageContext,
 } from 'nestjs-warren';
+import { RabbitTestKit } from 'nestjs-warren/testing';
 import { until } from '#servers';
 import { z } from 'zod';
+import { useKitApps } from './support/boot.js';
 import { fail, numbers, useWork } from './support/listen.js';
 
+const boot = useKitApps();
 const work = useWork();
 /** The logger is the process's, and may be told how many lines an earlier test left out. */
 const isOwn = (line: string) => line.startsWith('work ');
@@ -403,6 +408,26 @@ describe('adviceChain', () => {
 
     expect(calls.map(({ payload }) => payload)).toEqual([[1]]);
   });
+});
+
+it('shows sends and attempts to every instrumentation, once each', async () => {
+  const seen: string[] = [];
+  const [a, b] = ['a', 'b'].map((name): Instrumentation => ({
+    send: () => () => void seen.push(`${name} sent`),
+    attempt: (_, run) => (seen.push(`${name} attempt`), run()),
+  }));
+  const modules = [a, b, a].map((useValue) => {
+    @Module({ providers: [{ provide: RABBIT_INSTRUMENTATION, useValue }] })
+    class Observer {}
+    return Observer;
+  });
+  const kit = new RabbitTestKit();
+  const { registry, template } = await boot(kit, [], {}, { imports: modules });
+  await registry.register({ id: 'work', queues: new Queue('work') }, () => void seen.push('handler'));
+  await template.convertAndSend('', 'work', 0);
+  await kit.idle();
+
+  expect(seen.toSorted()).toEqual(['a attempt', 'a sent', 'b attempt', 'b sent', 'handler']);
 });
 
 describe('a stop', () => {

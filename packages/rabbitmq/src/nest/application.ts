@@ -8,6 +8,7 @@ import { RABBIT_DRIVER, type RabbitDriver } from '../connection/driver.js';
 import { TopologyDiff } from '../inspection/topology-diff.js';
 import { Containers } from '../listener/containers.js';
 import { loadValidator } from '../message/payload/class-validator.js';
+import { combineInstrumentations } from '../monitoring/combine-instrumentations.js';
 import { RabbitEvents } from '../monitoring/events.js';
 import { RABBIT_INSTRUMENTATION, type Instrumentation } from '../monitoring/instrumentation.js';
 import { invalidOptions } from '../support/errors.js';
@@ -21,7 +22,7 @@ const SHORTEST_FLUSH = 3000;
 @Injectable()
 export class RabbitApplication {
   readonly brokers: Brokers;
-  readonly containers = new Containers((type) => this.singleton(type));
+  readonly containers = new Containers((type) => this.singletons(type)[0]);
   readonly diff = new TopologyDiff(this.containers);
   private discovered?: Promise<void>;
   private exploredModules = Infinity;
@@ -58,7 +59,9 @@ export class RabbitApplication {
   connect(): Promise<void> {
     return this.orClose(async () => {
       await this.discover();
-      const instrumentation = this.singleton(RABBIT_INSTRUMENTATION) as Instrumentation | undefined;
+      const instrumentation = combineInstrumentations(
+        this.singletons(RABBIT_INSTRUMENTATION) as Instrumentation[],
+      );
       const brokers = this.brokers.all();
       await Promise.all([
         ...brokers.map((broker) => broker.start(instrumentation)),
@@ -118,8 +121,9 @@ export class RabbitApplication {
     return Component.all(this.modules, this.moduleRef);
   }
 
-  private singleton(token: unknown): unknown {
-    return this.components().find((it) => it.token === token && !it.scoped)?.instance;
+  private singletons(token: unknown): unknown[] {
+    const found = this.components().filter((it) => it.token === token && !it.scoped);
+    return [...new Set(found.map(({ instance }) => instance))].filter(Boolean);
   }
 
   private assertOverridesAreUsed(): void {

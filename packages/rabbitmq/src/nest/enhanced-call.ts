@@ -8,6 +8,7 @@ import { Log } from '../support/log.js';
 import type { Enhancers } from './handler-host.js';
 import type { Method } from './internals.js';
 import { argumentFor, type Signature } from './parameters.js';
+import { convertingOnce } from './validation-pipe.js';
 
 export interface Target {
   instance: object;
@@ -65,20 +66,23 @@ async function resolveArguments(
   bound: boolean,
 ): Promise<unknown[]> {
   const payload = bound ? args[0] : await bindPayload(args[0], signature.target, signature.list);
+  const { type, schema } = signature.target;
+  const isInstance = !schema && !!type && payload instanceof type;
   const values: unknown[] = [];
   for (const parameter of signature.parameters) {
     const custom = parameter.source === 'custom';
     let value = custom
       ? await parameter.factory(parameter.data, enhancers.context(args))
       : argumentFor(parameter, payload, args[1]);
+    let pipes = parameter.source === 'context' ? [] : enhancers.pipes(parameter.pipes);
+    if (parameter.source === 'payload' && isInstance && parameter.metatype === type)
+      ({ pipes, value } = convertingOnce(pipes, args[0], payload));
     const metadata = {
       type: parameter.source === 'payload' ? ('body' as const) : ('custom' as const),
       metatype: parameter.metatype,
       data: custom ? parameter.data : parameter.source === 'header' ? parameter.name : undefined,
     };
-    if (parameter.source !== 'context') {
-      for (const pipe of enhancers.pipes(parameter.pipes)) value = await pipe.transform(value, metadata);
-    }
+    for (const pipe of pipes) value = await pipe.transform(value, metadata);
     values[parameter.index] = value;
   }
   return values;

@@ -1,4 +1,4 @@
-// Members that Nest does not promise are used only here and in handler-host.ts. The package check runs both on each supported version.
+// Members that Nest does not promise are used only here, in handler-host.ts and in validation-pipe.ts. The package check runs them on each supported version.
 import {
   createParamDecorator,
   UseFilters,

@@ -7,11 +7,7 @@ import { MAX_PREFETCH, type ListenerOptions } from '../../broker/options/listene
 import type { Advice, AdviceFunction, AdviceSource } from '../../retry/advice.js';
 import type { Processors } from '../../retry/failed-copy.js';
 import { DEFAULT_RETRY, withoutLimit, type RetryPolicy } from '../../retry/policy.js';
-import {
-  leavesItToBroker,
-  RepublishMessageRecoverer,
-  type MessageRecoverer,
-} from '../../retry/recoverers.js';
+import { RepublishMessageRecoverer, type MessageRecoverer } from '../../retry/recoverers.js';
 import { invalidOptions } from '../../support/errors.js';
 import type { Queue } from '../../topology/queue.js';
 import type { Endpoint } from '../endpoint/endpoint.js';
