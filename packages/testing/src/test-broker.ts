@@ -16,15 +16,16 @@ import {
   isContract,
   matchContracts,
   prepareSend,
+  invalidOptions,
 } from '../../rabbitmq/src/internal.js';
-import { MemoryBroker, type Fate } from './broker/memory-broker.js';
+import { MemoryBroker, type PublishResult } from './broker/memory-broker.js';
 import type { MemoryQueue } from './broker/memory-queue.js';
 import { notModelled } from './broker/refusals.js';
 import { overTheWire } from './broker/wire.js';
 import { Journal, type ParkedMessage, type SentFilter } from './inspection/journal.js';
 import { reader, type Reader, type TestMessage } from './inspection/reader.js';
 import type { KitSettings } from './options.js';
-import type { Pacer } from './time/pacer.js';
+import type { Scheduler } from './time/scheduler.js';
 
 /** `routingKey` is for a contract whose key is a pattern. */
 export type ContractProperties = MessageProperties & { routingKey?: string };
@@ -79,7 +80,7 @@ export class BrokerHandle implements TestBroker {
   private readonly read: Reader;
 
   constructor(
-    private readonly pacer: Pacer,
+    private readonly scheduler: Scheduler,
     private readonly settings: KitSettings,
     private readonly name: string | undefined,
   ) {
@@ -87,7 +88,7 @@ export class BrokerHandle implements TestBroker {
     const journal = new Journal(this.read, (name) =>
       [this.broker.queues.get(name), ...this.partitionsOf(name)].some((it) => it?.unacked),
     );
-    this.broker = new MemoryBroker(pacer.clock, journal, settings.deliverTwice);
+    this.broker = new MemoryBroker(scheduler.clock, journal, settings.deliverTwice);
   }
 
   declare(...declarables: Declarable[]): void {
@@ -134,7 +135,7 @@ export class BrokerHandle implements TestBroker {
       );
     }
     assertTaken(broker.publish(overTheWire(message)), exchange, routingKey);
-    await this.pacer.idle();
+    await this.scheduler.idle();
   }
 
   sent<Payload>(filter: SentFilter | MessageContract = {}): TestMessage<Payload>[] {
@@ -144,10 +145,7 @@ export class BrokerHandle implements TestBroker {
       typeof filter !== 'object' ||
       Object.keys(filter).some((key) => key !== 'exchange' && key !== 'routingKey')
     )
-      throw new RabbitError(
-        'INVALID_OPTIONS',
-        'sent() takes nothing, a contract, or { exchange, routingKey }.',
-      );
+      throw invalidOptions('sent() takes nothing, a contract, or { exchange, routingKey }.');
     return this.connected().journal.sent(filter) as TestMessage<Payload>[];
   }
 
@@ -181,8 +179,7 @@ export class BrokerHandle implements TestBroker {
   /** A broker that no app uses must not pass for one to which nothing was sent. */
   private connected(): MemoryBroker {
     if (this.used) return this.broker;
-    throw new RabbitError(
-      'INVALID_OPTIONS',
+    throw invalidOptions(
       `No RabbitModule ${this.name === undefined ? 'without a name' : `named "${this.name}"`} has connected to the kit. ` +
         'Override RABBIT_DRIVER with it and await app.init(). For a named module, use kit.connection(name).',
     );
@@ -193,8 +190,7 @@ export class BrokerHandle implements TestBroker {
     const { queues } = this.connected();
     const found = queues.get(nameOf(queue));
     if (found) return found;
-    throw new RabbitError(
-      'INVALID_OPTIONS',
+    throw invalidOptions(
       `There is no queue "${nameOf(queue)}". There are: ${[...queues.keys()].join(', ') || 'none'}.`,
     );
   }
@@ -205,7 +201,7 @@ function isOf(contract: MessageContract, message: TestMessage): boolean {
   return addressed && found.length > 0;
 }
 
-function assertTaken({ answer }: Fate, exchange: string, routingKey: string): void {
+function assertTaken({ answer }: PublishResult, exchange: string, routingKey: string): void {
   const subject = `The message to exchange "${exchange}" with key "${routingKey}"`;
   if (answer === 'nacked') throw new RabbitError('NACKED', `${subject} was refused by a full queue.`);
   if (answer === 'unroutable')

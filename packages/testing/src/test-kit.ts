@@ -1,18 +1,18 @@
-import {
-  RabbitError,
-  type Clock,
-  type ConnectionSettings,
-  type Declarable,
-  type DriverConnection,
-  type DriverObserver,
-  type IdempotencyStore,
-  type InputOf,
-  type ManagedDeclarable,
-  type MessageContract,
-  type MessageProperties,
-  type Queue,
-  type RabbitDriver,
+import type {
+  Clock,
+  ConnectionSettings,
+  Declarable,
+  DriverConnection,
+  DriverObserver,
+  IdempotencyStore,
+  InputOf,
+  ManagedDeclarable,
+  MessageContract,
+  MessageProperties,
+  Queue,
+  RabbitDriver,
 } from 'nestjs-warren';
+import { invalidOptions } from '../../rabbitmq/src/internal.js';
 import { MemoryConnection } from './broker/memory-connection.js';
 import type { ParkedMessage, SentFilter } from './inspection/journal.js';
 import type { TestMessage } from './inspection/reader.js';
@@ -24,7 +24,7 @@ import {
   type DeliverArguments,
   type TestBroker,
 } from './test-broker.js';
-import { Pacer } from './time/pacer.js';
+import { Scheduler } from './time/scheduler.js';
 
 /**
  * RabbitMQ in memory, with a clock of its own: `.overrideProvider(RABBIT_DRIVER).useValue(kit)`.
@@ -33,18 +33,18 @@ import { Pacer } from './time/pacer.js';
 export class RabbitTestKit implements RabbitDriver, TestBroker {
   readonly clock: Clock;
   private readonly settings: KitSettings;
-  private readonly pacer: Pacer;
+  private readonly scheduler: Scheduler;
   private readonly outboxes: KitOutboxes;
   private readonly handles = new Map<string | undefined, BrokerHandle>();
 
   constructor(options: RabbitTestKitOptions = {}) {
     this.settings = resolveOptions(options);
-    this.pacer = new Pacer(
+    this.scheduler = new Scheduler(
       () => [...this.handles.values()].flatMap(({ broker }) => [...broker.queues.values()]),
       this.settings,
     );
-    this.clock = this.pacer.clock;
-    this.outboxes = new KitOutboxes(this.pacer);
+    this.clock = this.scheduler.clock;
+    this.outboxes = new KitOutboxes(this.scheduler);
   }
 
   /** The outbox in memory that has taken the place of the module's. */
@@ -52,27 +52,28 @@ export class RabbitTestKit implements RabbitDriver, TestBroker {
     return this.outboxes;
   }
 
-  /** For the module, not for tests. */
+  /** For the module. */
   adaptOptions<Options extends { urls: unknown; idempotencyStore?: unknown; outbox?: unknown }>(
     options: Options,
   ): Options {
-    const { idempotencyStore: standIn, keepOutbox } = this.settings;
+    const { idempotencyStore: replacement, keepOutbox } = this.settings;
     const own = options.idempotencyStore as IdempotencyStore | undefined;
-    const idempotencyStore = own && (standIn ?? own);
-    const inMemory = options.outbox && !keepOutbox ? this.outboxes.replace(idempotencyStore, !!standIn) : {};
+    const idempotencyStore = own && (replacement ?? own);
+    const inMemory =
+      options.outbox && !keepOutbox ? this.outboxes.replace(idempotencyStore, !!replacement) : {};
     return { ...options, urls: options.urls || 'amqp://test-kit.invalid', idempotencyStore, ...inMemory };
   }
 
   /** Waits until every handler has ended and nothing is left to deliver, skipping retry, delay and batch waits. */
   idle(): Promise<void> {
-    return this.pacer.idle();
+    return this.scheduler.idle();
   }
 
   /** Lets exactly `ms` pass on the kit's clock, and waits for what that brings. Only this makes TTLs run out. */
   async advance(ms: number): Promise<void> {
     if (!Number.isFinite(ms) || ms < 0)
-      throw new RabbitError('INVALID_OPTIONS', 'advance() takes a number of milliseconds, from 0.');
-    await this.pacer.run(ms);
+      throw invalidOptions('advance() takes a number of milliseconds, from 0.');
+    await this.scheduler.run(ms);
   }
 
   /** The broker of the `RabbitModule` that has this `name`. */
@@ -121,8 +122,8 @@ export class RabbitTestKit implements RabbitDriver, TestBroker {
   connect(settings: ConnectionSettings, observer: DriverObserver): DriverConnection {
     const handle = this.handle(settings.name);
     handle.used = true;
-    this.pacer.turns.later(() => observer.connected('the test kit'));
-    return new MemoryConnection(handle.broker, this.pacer, settings);
+    this.scheduler.tasks.later(() => observer.connected('the test kit'));
+    return new MemoryConnection(handle.broker, this.scheduler, settings);
   }
 
   /** For the module. */
@@ -132,7 +133,7 @@ export class RabbitTestKit implements RabbitDriver, TestBroker {
 
   private handle(name?: string): BrokerHandle {
     if (this.settings.oneBroker) name = undefined;
-    const handle = this.handles.get(name) ?? new BrokerHandle(this.pacer, this.settings, name);
+    const handle = this.handles.get(name) ?? new BrokerHandle(this.scheduler, this.settings, name);
     this.handles.set(name, handle);
     return handle;
   }

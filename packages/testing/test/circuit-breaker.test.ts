@@ -23,6 +23,7 @@ describe('a dependency that is down for a minute', () => {
     });
 
     await kit.advance(59_990);
+    expect(calls.length).toBeGreaterThanOrEqual(10);
     expect(calls.length).toBeLessThan(200);
     expect(await health.report()).toMatchObject({
       status: 'degraded',

@@ -6,8 +6,8 @@ import { useKitApps } from './support/boot.js';
 const boot = useKitApps();
 afterEach(() => void jest.useRealTimers());
 
-it("retries and parks under jest's fake timers, with setImmediate kept real", async () => {
-  jest.useFakeTimers({ doNotFake: ['setImmediate'] });
+it("retries and parks under jest's fake timers", async () => {
+  jest.useFakeTimers();
   const kit = new RabbitTestKit();
   const { registry } = await boot(kit);
   await registry.register({ id: 'l', queues: new Queue('work') }, () =>

@@ -78,7 +78,7 @@ export const openPg: OpenLibrary = (url, size) => {
   });
 };
 
-export const openTypeOrm: OpenLibrary = async (url, poolSize) => {
+const openTypeOrm: OpenLibrary = async (url, poolSize) => {
   const Entry = new EntitySchema<{ n: number }>({
     name: 'entry',
     columns: { n: { type: 'int', primary: true } },

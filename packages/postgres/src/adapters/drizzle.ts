@@ -1,4 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
 import type { PostgresDatabase } from '../database/database.js';
 import type { PostgresPool, PostgresTransaction } from '../database/pool.js';
 import { pooledDatabase } from '../database/pooled-database.js';
@@ -26,8 +26,7 @@ export function drizzleDatabase<Transaction>(db: Drizzle<Transaction>): Postgres
   const session = sessionOf(db);
   // A single pg.Client also has `connect`, but no count of connections.
   if (!session?.client || !('totalCount' in session.client)) {
-    throw new RabbitError(
-      'INVALID_OPTIONS',
+    throw invalidOptions(
       'drizzleDatabase needs what drizzle() of "drizzle-orm/node-postgres" returns for a URL or a pg.Pool.',
     );
   }

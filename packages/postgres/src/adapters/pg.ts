@@ -5,7 +5,7 @@ import type { PostgresPool, PostgresTransaction } from '../database/pool.js';
 import { onPool } from '../database/pooled-database.js';
 
 export function pgDatabase(pool: PostgresPool): PostgresDatabase<PostgresTransaction> {
-  // An idle connection that drops is reported here, and unheard it would end the process. The pool replaces it.
+  // An idle connection that drops is reported here, and with no listener it would end the process. The pool replaces it.
   pool.on?.('error', () => {});
   return onPool<PostgresTransaction>(
     {
@@ -33,7 +33,7 @@ export async function queryClient(
   return (await client.query(statement, values)).rows;
 }
 
-/** What a busy client runs first may be a ROLLBACK, and behind it the statement would be committed on its own. */
+/** A busy client may be running a ROLLBACK. A statement queued behind that would be committed on its own. */
 function queryInTurn(client: pg.Client, statement: string, values: unknown[]): Promise<unknown[]> {
   return new Promise((resolve, reject) => {
     const query = new pg.Query(statement, values, (error, result) =>

@@ -1,5 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
-import { LONGEST_TIMER } from '../../../rabbitmq/src/internal.js';
+import { LONGEST_TIMER, invalidOptions } from '../../../rabbitmq/src/internal.js';
 import type { PostgresDatabase, TransactionLimits } from '../database/database.js';
 import { endsTransaction, mustNotEndError } from '../database/ends-transaction.js';
 import { endedError, IN_FAILED_TRANSACTION, rolledBackError, sqlState } from '../database/errors.js';
@@ -39,7 +38,7 @@ export function prismaDatabase<Prisma extends RawQueries>(
 ): PostgresDatabase<TransactionClient<Prisma>> {
   const client = prisma as unknown as Client;
   if (typeof client?.$extends !== 'function') {
-    throw new RabbitError('INVALID_OPTIONS', 'prismaDatabase needs a PrismaClient.');
+    throw invalidOptions('prismaDatabase needs a PrismaClient.');
   }
   return {
     pool: poolOf(client),

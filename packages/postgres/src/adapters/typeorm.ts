@@ -1,4 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
 import type { PostgresDatabase } from '../database/database.js';
 import type { PostgresPool, PostgresTransaction } from '../database/pool.js';
 import { pooledDatabase } from '../database/pooled-database.js';
@@ -26,13 +26,12 @@ const runnerOf = (handle: unknown): QueryRunner | undefined =>
 /** The database of a TypeORM `DataSource`. Its transactions are `EntityManager`s. */
 export function typeOrmDatabase<Manager>(dataSource: DataSource<Manager>): PostgresDatabase<Manager> {
   if (typeof dataSource?.createQueryRunner !== 'function' || dataSource.options.type !== 'postgres') {
-    throw new RabbitError('INVALID_OPTIONS', `typeOrmDatabase needs a DataSource of the type "postgres".`);
+    throw invalidOptions(`typeOrmDatabase needs a DataSource of the type "postgres".`);
   }
   return pooledDatabase<Manager>({
     get pool() {
       const { master } = dataSource.driver as { master?: PostgresPool };
-      if (!master)
-        throw new RabbitError('INVALID_OPTIONS', 'The DataSource is not connected. Call its initialize().');
+      if (!master) throw invalidOptions('The DataSource is not connected. Call its initialize().');
       return master;
     },
 

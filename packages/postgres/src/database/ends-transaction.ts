@@ -1,4 +1,5 @@
-import { RabbitError } from 'nestjs-warren';
+import type { RabbitError } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
 
 const ENDING_WORD = /commit|end|abort|rollback|prepare/i;
 
@@ -21,10 +22,7 @@ export function endsTransaction(sql: string): 'commit' | 'rollback' | undefined 
 }
 
 export const mustNotEndError = (): RabbitError =>
-  new RabbitError(
-    'INVALID_OPTIONS',
-    'A handler must not end its transaction. Return to commit, or throw to roll back.',
-  );
+  invalidOptions('A handler must not end its transaction. Return to commit, or throw to roll back.');
 
 /** Puts a space in place of each comment, string and quoted name. */
 function withoutText(sql: string): string {

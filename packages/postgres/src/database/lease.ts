@@ -1,5 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
-import { ignore } from '../../../rabbitmq/src/internal.js';
+import { ignore, invalidOptions } from '../../../rabbitmq/src/internal.js';
 import { endsTransaction, mustNotEndError } from './ends-transaction.js';
 import { endedError, rolledBackError } from './errors.js';
 import type { LentClient, PostgresResult, Statement } from './pool.js';
@@ -51,8 +50,7 @@ export class Lease {
 
   private query(statement: Statement, values?: unknown[]): Promise<PostgresResult<unknown>> {
     if (typeof statement === 'object' && 'submit' in statement) {
-      throw new RabbitError(
-        'INVALID_OPTIONS',
+      throw invalidOptions(
         "A cursor or a stream cannot run in a listener's transaction. Read the rows in pages.",
       );
     }

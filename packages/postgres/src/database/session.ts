@@ -7,8 +7,8 @@ const RETURNED = endedError();
 
 /** One borrowed connection. Each wait on it has a time limit. If its state is unknown, it is closed and not reused. */
 export class Session {
-  /** Why the connection is no longer ours. */
-  private gone?: Error;
+  /** Set once the connection has been released or closed, to the error for later statements. */
+  private closedWith?: Error;
   private unanswered = 0;
   private deferred: string[] = [];
 
@@ -58,8 +58,8 @@ export class Session {
     // A rollback would wait behind the statement that a timed-out handler is still running.
     if (this.unanswered > 0) this.destroy(endedError());
     if (rollBack) await this.send('ROLLBACK', undefined, this.timeout).catch(this.destroy);
-    if (this.gone) return;
-    this.gone = RETURNED;
+    if (this.closedWith) return;
+    this.closedWith = RETURNED;
     this.client.release(false);
     this.client.off?.('error', this.destroy);
   }
@@ -69,7 +69,7 @@ export class Session {
     values: unknown[] | undefined,
     timeout: number,
   ): Promise<PostgresResult<unknown>> {
-    if (this.gone) throw this.gone;
+    if (this.closedWith) throw this.closedWith;
     this.unanswered++;
     try {
       return await within(timeout, this.client.query(statement, values), this.destroy);
@@ -80,8 +80,8 @@ export class Session {
 
   /** Drops the connection, which makes the server roll back. */
   private readonly destroy = (reason: Error): void => {
-    if (this.gone) return;
-    this.gone = reason;
+    if (this.closedWith) return;
+    this.closedWith = reason;
     this.client.release(true);
   };
 }

@@ -1,6 +1,6 @@
 import { RabbitError } from 'nestjs-warren';
 import pg from 'pg';
-import { ignore } from '../../../rabbitmq/src/internal.js';
+import { ignore, invalidOptions } from '../../../rabbitmq/src/internal.js';
 import { pgDatabase } from '../adapters/pg.js';
 import type { PostgresDatabase, TransactionLimits } from './database.js';
 import { FEATURE_NOT_SUPPORTED, sqlState, UNDEFINED_TABLE } from './errors.js';
@@ -27,7 +27,7 @@ export class StoreDatabase {
   closed = false;
   /**
    * The table for statements in a user's transaction. Once it has been found, the name includes its database and
-   * schema, so that another connection or `search_path` cannot lead to a namesake that nothing reads.
+   * schema, so that another connection or `search_path` cannot lead to another table of that name, which nothing reads.
    */
   table: string;
   private readonly database: PostgresDatabase;
@@ -170,7 +170,7 @@ export class StoreDatabase {
     const remedy = this.settings.database
       ? 'Pass the handle that your ORM gives to the callback of a transaction, while that callback runs.'
       : `Pass a pg client after BEGIN, and not the pool. For the handle of an ORM, give ${this.owner.name} the "database" option.`;
-    return new RabbitError('INVALID_OPTIONS', `"transaction" is not an open transaction. ${remedy}`);
+    return invalidOptions(`"transaction" is not an open transaction. ${remedy}`);
   }
 
   private closedError(): Error {

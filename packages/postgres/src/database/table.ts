@@ -1,4 +1,4 @@
-import { RabbitError } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
 import type { Query } from './store-database.js';
 
 // PostgreSQL cuts names at 63 bytes, and an index's name adds a suffix of up to 11 to the table's.
@@ -23,8 +23,7 @@ export interface TableDefinition {
 export function tableName(name: string): TableName {
   const parts = name.split('.');
   if (parts.length > 2 || parts.some((part) => !part || Buffer.byteLength(part) > LONGEST_NAME_BYTES)) {
-    throw new RabbitError(
-      'INVALID_OPTIONS',
+    throw invalidOptions(
       `The table "${name}" must be "name" or "schema.name", of at most ${LONGEST_NAME_BYTES} bytes each.`,
     );
   }

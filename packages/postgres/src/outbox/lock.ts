@@ -1,13 +1,13 @@
 import type { Query } from '../database/store-database.js';
 
-/** Whose rows, in which table, and for how many milliseconds a holder of their lock may be silent. */
+/** The rows of one source in one table. A holder of their lock may be silent for `timeout` milliseconds. */
 export interface Scope {
   table: string;
   source: string;
   timeout: number;
 }
 
-/** The table's size swings too fast for its statistics, so the planner is left only the plans that use an index. */
+/** The table's size changes too fast for its statistics, so the planner is left only the plans that use an index. */
 const PLANNER = ['enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit'].map((name) => `${name} = off`);
 
 /** The key of the advisory lock on one source's rows, from SQL for the source and for the table's oid. */

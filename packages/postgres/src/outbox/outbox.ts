@@ -1,7 +1,6 @@
 import {
   integer,
   parseOptions,
-  RabbitError,
   type Outbox,
   type OutboxBroker,
   type OutboxEntry,
@@ -9,7 +8,7 @@ import {
   type RefusedMessage,
 } from 'nestjs-warren';
 import { z } from 'zod';
-import { ignore } from '../../../rabbitmq/src/internal.js';
+import { ignore, invalidOptions } from '../../../rabbitmq/src/internal.js';
 import { endedError } from '../database/errors.js';
 import { StoreDatabase } from '../database/store-database.js';
 import { migrationOf } from '../database/table.js';
@@ -59,7 +58,7 @@ export class PostgresOutbox implements Outbox {
   /** Removes a delayed message that is still waiting. If it resolves to true, the message was not sent and never will be. */
   async cancel(messageId: string, options: { transaction?: unknown } = {}): Promise<boolean> {
     if (Object.keys(options).some((name) => name !== 'transaction'))
-      throw new RabbitError('INVALID_OPTIONS', 'The second argument of cancel() is { transaction }.');
+      throw invalidOptions('The second argument of cancel() is { transaction }.');
     // Written so that only the index of message ids fits.
     const statement = `
       DELETE FROM ${this.database.table}
@@ -108,8 +107,7 @@ export class PostgresOutbox implements Outbox {
   /** For the module. A database that is down does not fail the boot: the relay reports it, and keeps trying. */
   async start(broker: OutboxBroker): Promise<void> {
     if (this.started) {
-      throw new RabbitError(
-        'INVALID_OPTIONS',
+      throw invalidOptions(
         'This PostgresOutbox has been started before. Create one for each RabbitModule and each application, as forRootAsync does.',
       );
     }
@@ -157,8 +155,7 @@ export class PostgresOutbox implements Outbox {
   private get scope(): Scope {
     const { table, source, settings } = this;
     if (source !== undefined) return { table, source, timeout: settings.timeout };
-    throw new RabbitError(
-      'INVALID_OPTIONS',
+    throw invalidOptions(
       'This PostgresOutbox has not been started. Give it to RabbitModule as "outbox", and use it after app.init().',
     );
   }
@@ -166,5 +163,5 @@ export class PostgresOutbox implements Outbox {
 
 function checkedId(messageId: string): string {
   if (typeof messageId === 'string') return idColumn(messageId);
-  throw new RabbitError('INVALID_OPTIONS', `A messageId is a string, but this is ${typeof messageId}.`);
+  throw invalidOptions(`A messageId is a string, but this is ${typeof messageId}.`);
 }

@@ -14,7 +14,7 @@ export interface Row {
 }
 
 /** A scheduled or a postponed row whose time has come. */
-export interface DueRow extends Row {
+interface DueRow extends Row {
   due: number;
   /** The first rows that are held behind it. */
   held: Row[];

@@ -14,7 +14,7 @@ const outsideRequests = AsyncLocalStorage.snapshot();
 const SHORTEST_PAUSE = 8;
 const BROKER_PAUSE = 100;
 const FAILURE_PAUSE = 1000;
-/** So often the relay looks behind its cursor, for rows that were changed by hand. */
+/** How often the relay scans from the start, to find rows that were changed by hand. */
 const FULL_SCAN_INTERVAL = 30_000;
 /** At shutdown, for publishing what is due, and then again for the confirms. */
 const DRAIN_TIME = 1000;
@@ -47,7 +47,7 @@ export class Relay {
     this.running = outsideRequests(() => this.run());
   }
 
-  /** Says that there will soon be work. It starts no timer, since it is called inside requests. */
+  /** Tells the relay that there will soon be work. It starts no timer, since it is called inside requests. */
   readonly wake = (): void => {
     this.activeAt = performance.now();
     this.longPause?.abort();
@@ -109,7 +109,7 @@ export class Relay {
     return wait;
   }
 
-  /** Nothing if another instance is relaying. */
+  /** Resolves to nothing if another instance is relaying. */
   private async round(limit: number): Promise<RoundResult | undefined> {
     const { database, scope, sql, sends } = this;
     const result = await database

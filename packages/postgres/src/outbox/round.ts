@@ -10,7 +10,7 @@ import type { Sends } from './sends.js';
 const CONFIRM_WAIT = 250;
 /** How long other instances leave a row alone whose confirm this one still waits for. */
 const UNANSWERED_WAIT = 5000;
-/** With fewer keys than this in flight, a round does not go on for them while other rows wait. */
+/** A round ends early when fewer keys than this are still being sent and other rows are waiting. */
 const FEW_CHAINS = 20;
 
 /** What a round has done, once its transaction is committed. */

@@ -93,7 +93,7 @@ END
 }
 
 /**
- * Held rows are found only through their key's postponed row, so whoever deletes that one hands its place on. The
+ * Held rows are found only through their key's postponed row, so deleting that row postpones the first held one. The
  * relay's lock keeps a round from holding further rows behind one that is being deleted by hand.
  */
 function postponeNext(table: string): string {

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import { Semaphore } from '../support/semaphore.js';
 import type { DriverChannel } from './driver.js';
 

@@ -73,8 +73,8 @@ export function deadLetter(
   };
 }
 
-/** The broker keeps a dead letter out of a queue that it has died in, unless a consumer has rejected it since. */
+/** The broker keeps a dead letter out of a queue that has dead-lettered it, unless a consumer has rejected it since. */
 export function wouldCycle({ deaths }: Stored, queue: string): boolean {
-  const lap = deaths.slice(0, deaths.findIndex((it) => it.queue === queue) + 1);
-  return lap.length > 0 && lap.every(({ reason }) => reason !== 'rejected');
+  const cycle = deaths.slice(0, deaths.findIndex((it) => it.queue === queue) + 1);
+  return cycle.length > 0 && cycle.every(({ reason }) => reason !== 'rejected');
 }

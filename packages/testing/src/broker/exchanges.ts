@@ -4,7 +4,7 @@ import { assertEquivalent, notFound, notModelled, refusal, resource } from './re
 
 const BUILT_IN = { direct: 'direct', topic: 'topic', fanout: 'fanout', headers: 'headers', match: 'headers' };
 
-const traitsOf = (it: Exchange): Record<string, unknown> => ({
+const settingsOf = (it: Exchange): Record<string, unknown> => ({
   type: it.type,
   durable: it.durable,
   auto_delete: it.autoDelete,
@@ -40,7 +40,7 @@ export class Exchanges implements RoutingTable {
   declare(exchange: Exchange): void {
     assertModelled(exchange);
     const current = this.exchange(exchange.name);
-    if (current) assertEquivalent('exchange', exchange.name, traitsOf(exchange), traitsOf(current));
+    if (current) assertEquivalent('exchange', exchange.name, settingsOf(exchange), settingsOf(current));
     else this.byName.set(exchange.name, { exchange, bindings: new Map() });
   }
 

@@ -15,7 +15,7 @@ import { assertModelled } from './modelled.js';
 import { assertEquivalent, notFound, notModelled, refusal, resource } from './refusals.js';
 
 /** The broker's answer to a publish, and the queues that took the message. */
-export interface Fate {
+export interface PublishResult {
   answer: 'routed' | 'unroutable' | 'nacked';
   queues: string[];
 }
@@ -23,7 +23,7 @@ export interface Fate {
 /** How often a quorum queue offers a dead letter that nobody has taken. */
 const DEAD_LETTER_INTERVAL = 180_000;
 
-const traitsOf = (it: Queue): Record<string, unknown> => ({
+const settingsOf = (it: Queue): Record<string, unknown> => ({
   durable: it.durable,
   auto_delete: it.autoDelete,
   'x-queue-type': it.type,
@@ -57,8 +57,8 @@ export class MemoryBroker implements QueueHost {
       this.queues.set(name, new MemoryQueue(name, definition, definition.exclusive ? user : undefined, this));
     const queue = this.queue(name, user);
     if (definition.exclusive !== queue.definition.exclusive) throw locked(name);
-    assertEquivalent('queue', name, traitsOf(definition), traitsOf(queue.definition));
-    if (definition.type === 'classic') queue.used();
+    assertEquivalent('queue', name, settingsOf(definition), settingsOf(queue.definition));
+    if (definition.type === 'classic') queue.restartExpiry();
     return queue;
   }
 
@@ -75,7 +75,7 @@ export class MemoryBroker implements QueueHost {
   }
 
   /** Takes over `sent`. */
-  publish(sent: AddressedMessage): Fate {
+  publish(sent: AddressedMessage): PublishResult {
     const { exchange, routingKey } = sent;
     if (exchange === '' && routingKey.startsWith(`${DIRECT_REPLY_TO}.`)) {
       this.replyAddresses.get(routingKey)?.(sent);

@@ -9,7 +9,7 @@ import {
   type QueueInfo,
   type ReceivedMessage,
 } from 'nestjs-warren';
-import type { Pacer } from '../time/pacer.js';
+import type { Scheduler } from '../time/scheduler.js';
 import type { Subscriber } from './consumers.js';
 import type { MemoryBroker } from './memory-broker.js';
 import type { MemoryQueue } from './memory-queue.js';
@@ -22,7 +22,7 @@ import { overTheWire } from './wire.js';
 /** The connection of a channel. */
 export interface ChannelOwner {
   readonly broker: MemoryBroker;
-  readonly pacer: Pacer;
+  readonly scheduler: Scheduler;
   /** Unknown if a function or a certificate supplies it. */
   readonly user: string | undefined;
 }
@@ -114,7 +114,7 @@ export class MemoryChannel implements DriverChannel {
       const { answer, queues } = this.broker.publish(message);
       if (answer === 'routed' || (answer === 'unroutable' && !mandatory))
         this.broker.journal.notePublished(message, queues);
-      this.tell(() => {
+      this.notify(() => {
         if (answer === 'unroutable' && mandatory)
           for (const listener of this.returnListeners) listener(message, 312, 'NO_ROUTE');
         confirmed?.(answer === 'nacked' ? new Error('message nacked') : null);
@@ -138,17 +138,17 @@ export class MemoryChannel implements DriverChannel {
         hasRoom: () => this.unacked.ofConsumer < (options.prefetch || Infinity),
         deliver: (entry) => {
           const message = this.handOut(queue, entry);
-          this.tell(() => receive(message));
+          this.notify(() => receive(message));
         },
-        cancelled: () => this.tell(() => receive(undefined)),
+        cancelled: () => this.notify(() => receive(undefined)),
       };
       queue.subscribe(subscriber);
       this.unsubscribe = (): void => {
         queue.unsubscribe(subscriber);
         // A standby may take over, but only once a closing channel has put its deliveries back.
-        this.owner.pacer.turns.later(() => queue.flow());
+        this.owner.scheduler.tasks.later(() => queue.dispatch());
       };
-      queue.flow();
+      queue.dispatch();
     });
   }
 
@@ -160,8 +160,8 @@ export class MemoryChannel implements DriverChannel {
     return this.call(() => {
       const queue = this.queue(name);
       const entry = queue.take();
-      queue.used();
-      queue.flow();
+      queue.restartExpiry();
+      queue.dispatch();
       return entry && this.handOut(queue, entry);
     });
   }
@@ -193,8 +193,8 @@ export class MemoryChannel implements DriverChannel {
   private takeReplies(receive: Receive): void {
     const address = (this.replyAddress = `${DIRECT_REPLY_TO}.${randomUUID()}`);
     this.broker.replyAddresses.set(address, (reply) => {
-      this.owner.pacer.answered(`${address} ${reply.properties.correlationId}`);
-      this.tell(() => receive({ ...overTheWire(reply), redelivered: false, deliveryTag: 0 }));
+      this.owner.scheduler.answered(`${address} ${reply.properties.correlationId}`);
+      this.notify(() => receive({ ...overTheWire(reply), redelivered: false, deliveryTag: 0 }));
     });
     this.unsubscribe = (): void => void this.broker.replyAddresses.delete(address);
   }
@@ -203,7 +203,7 @@ export class MemoryChannel implements DriverChannel {
     if (properties.replyTo !== DIRECT_REPLY_TO) return;
     if (!this.replyAddress) throw refusal(406, 'fast reply consumer does not exist');
     properties.replyTo = this.replyAddress;
-    this.owner.pacer.requested(`${this.replyAddress} ${properties.correlationId}`);
+    this.owner.scheduler.requested(`${this.replyAddress} ${properties.correlationId}`);
   }
 
   private stopConsuming(): void {
@@ -216,7 +216,7 @@ export class MemoryChannel implements DriverChannel {
     if (this.ended) throw new Error('Channel closed');
     try {
       const result = work();
-      await new Promise<void>((resolve) => this.owner.pacer.turns.later(resolve));
+      await new Promise<void>((resolve) => this.owner.scheduler.tasks.later(resolve));
       return result;
     } catch (error) {
       await this.end(error as Error);
@@ -227,7 +227,7 @@ export class MemoryChannel implements DriverChannel {
   /** A method that the broker answers only by closing the channel. */
   private cast(work: () => void): void {
     if (this.ended) return;
-    this.owner.pacer.turns.moved();
+    this.owner.scheduler.tasks.noteActivity();
     try {
       work();
     } catch (error) {
@@ -235,14 +235,14 @@ export class MemoryChannel implements DriverChannel {
     }
   }
 
-  private tell(news: () => void): void {
-    this.owner.pacer.turns.later(() => this.closed || news());
+  private notify(callback: () => void): void {
+    this.owner.scheduler.tasks.later(() => this.closed || callback());
   }
 
   private end(cause?: Error): Promise<void> {
     if (this.ended) return this.ended;
     this.ended = new Promise((resolve) => {
-      this.owner.pacer.turns.later(() => {
+      this.owner.scheduler.tasks.later(() => {
         this.closed = true;
         for (const listener of this.closeListeners) listener(cause);
         resolve();

@@ -1,5 +1,5 @@
 import type { ConnectionSettings, DriverChannel, DriverConnection } from 'nestjs-warren';
-import type { Pacer } from '../time/pacer.js';
+import type { Scheduler } from '../time/scheduler.js';
 import type { MemoryBroker } from './memory-broker.js';
 import { MemoryChannel, type ChannelOwner } from './memory-channel.js';
 
@@ -11,7 +11,7 @@ export class MemoryConnection implements DriverConnection, ChannelOwner {
 
   constructor(
     readonly broker: MemoryBroker,
-    readonly pacer: Pacer,
+    readonly scheduler: Scheduler,
     { credentials, addresses }: ConnectionSettings,
   ) {
     const login = credentials ?? addresses[0];
@@ -19,7 +19,7 @@ export class MemoryConnection implements DriverConnection, ChannelOwner {
   }
 
   async openChannel(): Promise<DriverChannel> {
-    await new Promise<void>((resolve) => this.pacer.turns.later(resolve));
+    await new Promise<void>((resolve) => this.scheduler.tasks.later(resolve));
     if (this.closed) throw new Error('The connection is closed');
     const channel = new MemoryChannel(this);
     this.channels.add(channel);

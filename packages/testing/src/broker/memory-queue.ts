@@ -1,10 +1,11 @@
 import { Header, type AddressedMessage, type Queue, type QueueInfo } from 'nestjs-warren';
-import type { Load } from '../time/pacer.js';
+import { isWaitingQueue } from '../../../rabbitmq/src/internal.js';
+import type { QueueLoad } from '../time/scheduler.js';
 import type { Timeline } from '../time/timeline.js';
 import type { VirtualClock } from '../time/virtual-clock.js';
 import { Consumers, type Subscriber } from './consumers.js';
 import type { DeathReason, Stored } from './dead-letter.js';
-import { isHelper, isOnWayBack, isWaitingRoom } from './helper-queues.js';
+import { isHelper, isRetryFor } from './helper-queues.js';
 import { ReadyList, type Entry } from './ready-list.js';
 import { refusal, resource } from './refusals.js';
 import { overTheWire } from './wire.js';
@@ -18,7 +19,7 @@ export interface QueueHost {
 }
 
 /** One queue: its messages, limits and consumers. */
-export class MemoryQueue implements Load {
+export class MemoryQueue implements QueueLoad {
   unacked = 0;
   delivered = 0;
   private readonly ready: ReadyList;
@@ -26,7 +27,7 @@ export class MemoryQueue implements Load {
   private readonly time: Timeline;
   private arrivals = 0;
   private deleted = false;
-  private flowing = false;
+  private dispatching = false;
   private cancelTtl?: () => void;
   private cancelExpiry?: () => void;
 
@@ -39,8 +40,8 @@ export class MemoryQueue implements Load {
   ) {
     this.ready = new ReadyList(this.limit('x-max-priority', 0));
     this.consumers = new Consumers(definition);
-    this.time = isWaitingRoom(name) ? host.clock.waits : host.clock.lifetimes;
-    this.used();
+    this.time = isWaitingQueue(name) ? host.clock.waits : host.clock.lifetimes;
+    this.restartExpiry();
   }
 
   get depth(): number {
@@ -83,10 +84,10 @@ export class MemoryQueue implements Load {
       returns: 0,
       // Repeating a retry too would double the copies with every attempt.
       repeat:
-        this.host.deliverTwice && !isHelper(this.name) && !isOnWayBack(headers?.[Header.queue], this.name),
+        this.host.deliverTwice && !isHelper(this.name) && !isRetryFor(headers?.[Header.queue], this.name),
     });
-    this.flow();
-    while (this.spills) this.dropHead('maxlen');
+    this.dispatch();
+    while (this.overflows) this.dropHead('maxlen');
     return true;
   }
 
@@ -99,35 +100,35 @@ export class MemoryQueue implements Load {
     return entry;
   }
 
-  /** Call `flow` after it. */
-  settle(entry: Entry, verdict: 'ack' | 'requeue' | 'reject'): void {
+  /** Call `dispatch` after it. */
+  settle(entry: Entry, settlement: 'ack' | 'requeue' | 'reject'): void {
     this.unacked--;
-    if (this.deleted || (verdict === 'ack' && !entry.repeat)) return;
-    if (verdict === 'reject') return this.host.deadLetter(this, entry.message, 'rejected');
+    if (this.deleted || (settlement === 'ack' && !entry.repeat)) return;
+    if (settlement === 'reject') return this.host.deadLetter(this, entry.message, 'rejected');
     entry.returns++;
-    if (verdict === 'ack') entry.repeat = false;
+    if (settlement === 'ack') entry.repeat = false;
     else if (entry.returns > this.limit('x-delivery-limit'))
       return this.host.deadLetter(this, entry.message, 'delivery_limit');
     this.ready.add(entry);
   }
 
   /** Delivers what can be delivered, and expires what is due. As on the broker, only the head expires. */
-  flow(): void {
+  dispatch(): void {
     // A dead letter may lead back here.
-    if (this.flowing) return;
-    this.flowing = true;
+    if (this.dispatching) return;
+    this.dispatching = true;
     for (let head; (head = this.ready.head);) {
       const subscriber = head.expiresAt >= this.time.now ? this.consumers.takeTurn(this.unacked) : undefined;
       if (subscriber) subscriber.deliver(this.take() as Entry);
       else if (head.expiresAt <= this.time.now) this.dropHead('expired');
       // Unlike a quorum queue, a classic one keeps its limit when messages come back too.
-      else if (this.definition.type === 'classic' && this.spills) this.dropHead('maxlen');
+      else if (this.definition.type === 'classic' && this.overflows) this.dropHead('maxlen');
       else break;
     }
-    this.flowing = false;
+    this.dispatching = false;
     this.cancelTtl?.();
     const due = this.ready.head?.expiresAt ?? Infinity;
-    this.cancelTtl = due < Infinity ? this.time.at(due, () => this.flow()) : undefined;
+    this.cancelTtl = due < Infinity ? this.time.at(due, () => this.dispatch()) : undefined;
   }
 
   subscribe(subscriber: Subscriber): void {
@@ -136,17 +137,17 @@ export class MemoryQueue implements Load {
     const clash = subscriber.exclusive ? others.length > 0 || singleActiveConsumer : others[0]?.exclusive;
     if (type === 'classic' && clash) throw refusal(403, `${resource('queue', this.name)} in exclusive use`);
     others.push(subscriber);
-    this.used();
+    this.restartExpiry();
   }
 
   unsubscribe(subscriber: Subscriber): void {
     if (!this.consumers.remove(subscriber)) return;
-    this.used();
+    this.restartExpiry();
     if (this.definition.autoDelete && this.consumers.all.length === 0) this.host.deleteQueue(this.name);
   }
 
-  /** Starts the time after which an unused queue is deleted afresh. */
-  used(): void {
+  /** Restarts the time after which an unused queue is deleted. */
+  restartExpiry(): void {
     const { lifetimes } = this.host.clock;
     const due = lifetimes.now + this.limit('x-expires');
     this.cancelExpiry?.();
@@ -156,7 +157,7 @@ export class MemoryQueue implements Load {
 
   purge(): number {
     const count = this.ready.clear();
-    this.flow();
+    this.dispatch();
     return count;
   }
 
@@ -171,13 +172,13 @@ export class MemoryQueue implements Load {
     return this.definition.arguments['x-overflow'] ?? 'drop-head';
   }
 
-  private get spills(): boolean {
+  private get overflows(): boolean {
     return this.overflow === 'drop-head' && this.exceeds(0, 0);
   }
 
   private dropHead(reason: DeathReason): void {
     this.host.deadLetter(this, (this.ready.shift() as Entry).message, reason);
-    this.flow();
+    this.dispatch();
   }
 
   private exceeds(moreMessages: number, moreBytes: number): boolean {

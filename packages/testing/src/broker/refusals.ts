@@ -1,4 +1,5 @@
-import { RabbitError } from 'nestjs-warren';
+import type { RabbitError } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
 
 // The core reads these texts, so they are RabbitMQ's own.
 
@@ -32,5 +33,5 @@ export function assertEquivalent(
 }
 
 export function notModelled(what: string, remedy = 'Test this on a real broker.'): RabbitError {
-  return new RabbitError('INVALID_OPTIONS', `The test kit does not model ${what}. ${remedy}`);
+  return invalidOptions(`The test kit does not model ${what}. ${remedy}`);
 }

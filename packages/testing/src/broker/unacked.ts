@@ -2,7 +2,7 @@ import type { MemoryQueue } from './memory-queue.js';
 import type { Entry } from './ready-list.js';
 import { refusal } from './refusals.js';
 
-type Verdict = Parameters<MemoryQueue['settle']>[1];
+type Settlement = Parameters<MemoryQueue['settle']>[1];
 
 /** The deliveries that one channel has not settled. */
 export class Unacked {
@@ -25,9 +25,9 @@ export class Unacked {
     return this.lastTag;
   }
 
-  settle(tag: number, multiple: boolean, verdict: Verdict): void {
+  settle(tag: number, multiple: boolean, settlement: Settlement): void {
     if (!this.byTag.has(tag)) throw refusal(406, `unknown delivery tag ${tag}`);
-    this.release(multiple ? this.tagsUpTo(tag) : [tag], verdict);
+    this.release(multiple ? this.tagsUpTo(tag) : [tag], settlement);
   }
 
   requeueAll(): void {
@@ -44,11 +44,11 @@ export class Unacked {
     return tags.reverse();
   }
 
-  private release(tags: number[], verdict: Verdict): void {
+  private release(tags: number[], settlement: Settlement): void {
     const released = tags.flatMap((tag) => this.byTag.get(tag) ?? []);
     for (const tag of tags) this.byTag.delete(tag);
     this.ofConsumer -= tags.filter((tag) => tag > this.earlierUpTo).length;
-    for (const { queue, entry } of released) queue.settle(entry, verdict);
-    for (const queue of new Set(released.map((it) => it.queue))) queue.flow();
+    for (const { queue, entry } of released) queue.settle(entry, settlement);
+    for (const queue of new Set(released.map((it) => it.queue))) queue.dispatch();
   }
 }

@@ -26,7 +26,7 @@ export function isFailedCopy({ properties: { headers } }: AddressedMessage): boo
 }
 
 /** Whether `DeadLetterService` sent it only in order to read a dead-letter queue. */
-const isFromLooking = ({ properties: { headers } }: AddressedMessage, queues: string[]): boolean =>
+const isBrowsingCopy = ({ properties: { headers } }: AddressedMessage, queues: string[]): boolean =>
   headers?.[Header.run] !== undefined && queues.every((it) => parseHelperName(it)?.kind === 'parking');
 
 const FAILURE = [Header.queue, Header.parkedAt, Header.originalRoutingKey, Header.exceptionMessage];
@@ -55,7 +55,7 @@ export class Journal {
     if (this.isParking(message, queues)) {
       this.places.set(failureOf(message), queues);
       this.noteParked(message, queues);
-    } else if (!isFromLooking(message, queues)) this.sends.push(message);
+    } else if (!isBrowsingCopy(message, queues)) this.sends.push(message);
   }
 
   /** An app that sends a dead letter on keeps its headers, and may do so before the delivery that failed is acked. */

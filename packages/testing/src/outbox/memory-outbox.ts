@@ -1,11 +1,6 @@
-import {
-  RabbitError,
-  type Outbox,
-  type OutboxBroker,
-  type OutboxEntry,
-  type OutboxStatus,
-} from 'nestjs-warren';
-import type { Pacer } from '../time/pacer.js';
+import type { Outbox, OutboxBroker, OutboxEntry, OutboxStatus } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
+import type { Scheduler } from '../time/scheduler.js';
 import { MemoryRelay, type Refusal } from './memory-relay.js';
 import type { Transaction, Transactions } from './transactions.js';
 
@@ -27,7 +22,7 @@ export class MemoryOutbox implements Outbox {
 
   constructor(
     private readonly transactions: Transactions,
-    private readonly pacer: Pacer,
+    private readonly scheduler: Scheduler,
   ) {}
 
   get refusals(): Refusal[] {
@@ -35,12 +30,11 @@ export class MemoryOutbox implements Outbox {
   }
 
   async start(broker: OutboxBroker): Promise<void> {
-    this.relay = new MemoryRelay(broker, this.pacer.clock);
+    this.relay = new MemoryRelay(broker, this.scheduler.clock);
   }
 
   async add(entries: readonly OutboxEntry[], transaction: unknown): Promise<void> {
-    if (!this.relay)
-      throw new RabbitError('INVALID_OPTIONS', 'The outbox has not been started. Call app.init() first.');
+    if (!this.relay) throw invalidOptions('The outbox has not been started. Call app.init() first.');
     const writer = this.transactions.of(transaction);
     for (const given of entries) {
       // The caller may reuse its Buffer once the send has resolved.
@@ -86,7 +80,7 @@ export class MemoryOutbox implements Outbox {
 
   private async waitFor(it: Scheduled): Promise<void> {
     it.writer = undefined;
-    await this.pacer.delay(it.entry.delay, it.wait.signal);
+    await this.scheduler.delay(it.entry.delay, it.wait.signal);
     it.due = true;
     this.releaseIfDue(it);
   }
@@ -102,7 +96,7 @@ export class MemoryOutbox implements Outbox {
 
   private release(entry: OutboxEntry): void {
     this.relay?.add(entry);
-    this.pacer.turns.moved();
+    this.scheduler.tasks.noteActivity();
   }
 }
 

@@ -1,5 +1,5 @@
 import type { IdempotencyStore, Outbox, OutboxStatus, RefusedMessage } from 'nestjs-warren';
-import type { Pacer } from '../time/pacer.js';
+import type { Scheduler } from '../time/scheduler.js';
 import { MemoryOutbox, statusOf } from './memory-outbox.js';
 import type { Refusal } from './memory-relay.js';
 import { COMMITTED, Transactions } from './transactions.js';
@@ -25,7 +25,7 @@ export class KitOutboxes implements TestOutbox {
   private readonly transactions = new Transactions();
   private readonly outboxes: MemoryOutbox[] = [];
 
-  constructor(private readonly pacer: Pacer) {}
+  constructor(private readonly scheduler: Scheduler) {}
 
   transaction<T>(work: (transaction: object) => Promise<T>): Promise<T> {
     return this.transactions.run((_, handle) => work(handle));
@@ -61,11 +61,11 @@ export class KitOutboxes implements TestOutbox {
   /** One module's outbox, and its store with the transactions that the outbox can follow. */
   replace(
     store: IdempotencyStore | undefined,
-    storeIsStandIn: boolean,
+    storeIsReplaced: boolean,
   ): { outbox: Outbox; idempotencyStore?: IdempotencyStore } {
-    const outbox = new MemoryOutbox(this.transactions, this.pacer);
+    const outbox = new MemoryOutbox(this.transactions, this.scheduler);
     this.outboxes.push(outbox);
-    return { outbox, idempotencyStore: store && this.transactions.around(store, storeIsStandIn) };
+    return { outbox, idempotencyStore: store && this.transactions.around(store, storeIsReplaced) };
   }
 
   private get refusals(): Refusal[] {

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { RabbitError, type IdempotencyStore } from 'nestjs-warren';
+import type { IdempotencyStore } from 'nestjs-warren';
+import { invalidOptions } from '../../../rabbitmq/src/internal.js';
 
 /** Runs work as a part of one transaction, whose handle is `handle`. */
 type Join = <T>(handle: unknown, work: () => Promise<T>) => Promise<T>;
@@ -12,7 +13,7 @@ export interface Transaction {
 /** Stands for any transaction whose end the kit cannot see. */
 export const COMMITTED: Transaction = { atEnd: (effect) => effect(true) };
 
-class Followed implements Transaction {
+class TrackedTransaction implements Transaction {
   handle: unknown;
   open = true;
   private readonly effects: ((committed: boolean) => void)[] = [];
@@ -29,13 +30,13 @@ class Followed implements Transaction {
 
 /** The transactions whose end the kit can see. */
 export class Transactions {
-  private readonly byOwnHandle = new WeakMap<object, Followed>();
+  private readonly byOwnHandle = new WeakMap<object, TrackedTransaction>();
   /** For a store's handles, since tests share one mock among many transactions. */
-  private readonly current = new AsyncLocalStorage<Followed>();
+  private readonly current = new AsyncLocalStorage<TrackedTransaction>();
 
   /** Commits if `outer` resolves. */
   async run<T>(outer: (join: Join, ownHandle: object) => Promise<T>): Promise<T> {
-    const transaction = new Followed();
+    const transaction = new TrackedTransaction();
     const ownHandle = {};
     const join: Join = (handle, work) => {
       transaction.handle = handle;
@@ -56,14 +57,14 @@ export class Transactions {
     const current = this.current.getStore();
     const known = current?.handle === handle ? current : this.byOwnHandle.get(handle as object);
     if (typeof handle !== 'object' || handle === null || known?.open === false)
-      throw new RabbitError('INVALID_OPTIONS', '"transaction" is not an open transaction.');
+      throw invalidOptions('"transaction" is not an open transaction.');
     return known ?? COMMITTED;
   }
 
-  /** Makes each of a store's runs such a transaction. With `standIn`, a store that has no handle gets one. */
-  around(store: IdempotencyStore, standIn: boolean): IdempotencyStore {
+  /** Makes each of a store's runs such a transaction. With `giveHandle`, a store that has no handle gets one. */
+  around(store: IdempotencyStore, giveHandle: boolean): IdempotencyStore {
     const runBatch = store.runBatch?.bind(store);
-    const orNone = (own: object): object | undefined => (standIn ? own : undefined);
+    const orNone = (own: object): object | undefined => (giveHandle ? own : undefined);
     return {
       runOnce: (claim, work) =>
         this.run((join, own) =>

@@ -1,6 +1,6 @@
 import type { Clock } from 'nestjs-warren';
 import { Timeline } from './timeline.js';
-import type { Turns } from './turns.js';
+import type { TaskQueue } from './task-queue.js';
 
 /** The kit's time. It stands still until a test waits. */
 export class VirtualClock implements Clock {
@@ -12,7 +12,7 @@ export class VirtualClock implements Clock {
   running = 0;
   private readonly start = Date.now();
 
-  constructor(private readonly turns: Turns) {}
+  constructor(private readonly tasks: TaskQueue) {}
 
   now(): number {
     return this.start + this.waits.now;
@@ -24,7 +24,7 @@ export class VirtualClock implements Clock {
 
   sleep(ms: number, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
-      if (ms <= 0 || signal?.aborted) return this.turns.later(resolve);
+      if (ms <= 0 || signal?.aborted) return this.tasks.later(resolve);
       const end = (): void => {
         cancel();
         signal?.removeEventListener('abort', end);
@@ -33,14 +33,14 @@ export class VirtualClock implements Clock {
       // Whole milliseconds, since sums of fractions would miss the end of an `advance()` by a rounding error.
       const cancel = this.waits.at(this.waits.now + Math.ceil(ms), end);
       signal?.addEventListener('abort', end);
-      this.turns.moved();
+      this.tasks.noteActivity();
     });
   }
 
   hold(work: PromiseLike<unknown>): void {
     const release = (): void => {
       this.running--;
-      this.turns.moved();
+      this.tasks.noteActivity();
     };
     this.running++;
     work.then(release, release);
@@ -49,6 +49,6 @@ export class VirtualClock implements Clock {
   skip(ms: number, timelines: readonly Timeline[]): void {
     for (const timeline of timelines) timeline.now += ms;
     for (const timeline of timelines) timeline.fireDue();
-    this.turns.moved();
+    this.tasks.noteActivity();
   }
 }
