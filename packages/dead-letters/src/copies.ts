@@ -38,10 +38,10 @@ export function replayedCopy(message: AddressedMessage, queue: string, to: strin
 }
 
 /**
- * The copy that stands for a message of the queue `from` in the queue `to`, which may be the same. A dead letter
+ * The copy that replaces a message of the queue `from` in the queue `to`, which may be the same. A dead letter
  * keeps its history whole. Any other message keeps its address and the attempts that it has used.
  */
-export function standIn(message: AddressedMessage, from: string, to: string, run?: string): Message {
+export function replacementCopy(message: AddressedMessage, from: string, to: string, run?: string): Message {
   const { headers = {} } = message.properties;
   // In its partition, the router's notes hold a message's address and history.
   if (from === to && headers[Header.partition] !== undefined)

@@ -13,7 +13,7 @@ import {
 } from './options.js';
 import { summarizeQueues, type QueueSummary } from './overview/queue-summaries.js';
 import { purge, type PurgeResult } from './purge.js';
-import { sweep } from './reading/sweep.js';
+import { scan } from './reading/scan.js';
 import { replay, type ReplayResult } from './replay.js';
 import { retire, type RetireResult } from './retiring/retire.js';
 
@@ -60,7 +60,7 @@ export class DeadLetterService {
     visit: (letter: DeadLetter) => unknown,
     options: ReadOptions = {},
   ): Promise<void> {
-    await sweep(this.broker, queue, checkOptions('read', options), { sees: visit });
+    await scan(this.broker, queue, checkOptions('read', options), { visit: visit });
   }
 
   /** Sends each message to the queue that it failed in, with fresh attempts, and removes it after the confirm. */

@@ -20,7 +20,7 @@ export interface DeadLetterList {
   parked?: { count: number; queues: string[] };
 }
 
-const MOST_GROUPS = 1000;
+const MAX_GROUPS = 1000;
 const WORD = /[a-z\d]+(?:-[a-z\d]+)*/gi;
 // An HTTP status tells errors apart; any other word with a digit is taken for an id.
 const maskId = (word: string): string => (/\d/.test(word) && !/^[45]\d\d$/.test(word) ? '*' : word);
@@ -39,7 +39,7 @@ export class ErrorGroups {
     if (group) {
       group.count++;
       if (group.error !== error) group.error = pattern;
-    } else if (this.groups.size < MOST_GROUPS) this.groups.set(key, { error, failedIn, count: 1 });
+    } else if (this.groups.size < MAX_GROUPS) this.groups.set(key, { error, failedIn, count: 1 });
     else this.ungrouped++;
   }
 

@@ -7,15 +7,15 @@ import {
   HelperName,
   type Broker,
 } from '../../rabbitmq/src/internal.js';
-import { outOfDelay, sendCopy, standIn } from './copies.js';
+import { outOfDelay, sendCopy, replacementCopy } from './copies.js';
 import { assertNoStream, existingQueue, type ExistingQueue } from './existing-queue.js';
 import { hasFilter } from './filter.js';
 import type { ChangeOptions } from './options.js';
 import { findPartitions } from './overview/helper-queues.js';
-import { sweep, type Entry, type Visitor } from './reading/sweep.js';
+import { scan, type Entry, type Visitor } from './reading/scan.js';
 import { refusalOf } from './replay.js';
-import { Room } from './room.js';
-import { allEnded } from './waiting.js';
+import { TargetCapacity } from './target-capacity.js';
+import { settleAll } from './waiting.js';
 
 /** What a move did, or would do. */
 export interface MoveResult {
@@ -48,7 +48,7 @@ export async function move(
   const waiting = async (): Promise<number> =>
     (await countQueues(broker, sources)).reduce((sum, it) => sum + (it?.messageCount ?? 0), 0);
 
-  const mover = new Mover(broker, from, target, await Room.of(broker, target), dryRun);
+  const mover = new Mover(broker, from, target, await TargetCapacity.of(broker, target), dryRun);
   if (dryRun && !hasFilter(options)) mover.count(Math.min(await waiting(), limit));
   else for (const source of sources) await mover.empty(source, options);
   const { moved, problem } = mover;
@@ -65,7 +65,7 @@ class Mover implements Visitor {
     private readonly broker: Broker,
     private readonly from: string,
     private readonly target: ExistingQueue,
-    private readonly room: Room,
+    private readonly capacity: TargetCapacity,
     private readonly dryRun = false,
   ) {}
 
@@ -78,10 +78,10 @@ class Mover implements Visitor {
     const take = async (most: number): Promise<number> => {
       const before = this.moved;
       if (this.stopped || signal?.aborted) return 0;
-      await sweep(this.broker, source, { ...options, limit: Math.min(most, limit - before) }, this);
+      await scan(this.broker, source, { ...options, limit: Math.min(most, limit - before) }, this);
       return this.moved - before;
     };
-    if (hasFilter(options) || this.room.capacity === Infinity) {
+    if (hasFilter(options) || this.capacity.total === Infinity) {
       await take(Infinity);
       return;
     }
@@ -93,18 +93,18 @@ class Mover implements Visitor {
 
   /** For a dry run. */
   count(messages: number): void {
-    const room = Math.max(0, this.room.capacity - this.target.messageCount - this.moved);
+    const room = Math.max(0, this.capacity.total - this.target.messageCount - this.moved);
     this.moved += Math.min(messages, room);
-    if (messages > room) this.problem = this.room.problem;
+    if (messages > room) this.problem = this.capacity.problem;
   }
 
   async remove(entries: Entry[], removed: ReceivedMessage[]): Promise<void> {
-    this.room.expect(entries);
+    this.capacity.expect(entries);
     if (this.dryRun) return this.count(entries.length);
     const { name } = this.target;
     for (let next = 0; next < entries.length && !this.stopped;) {
-      const room = Math.min(await this.free(), this.room.isUncertain ? 1 : Infinity);
-      await allEnded(entries.slice(next, (next += room)), async ({ message }) => {
+      const room = Math.min(await this.free(), this.capacity.isUncertain ? 1 : Infinity);
+      await settleAll(entries.slice(next, (next += room)), async ({ message }) => {
         try {
           const copy = this.copyOf(message);
           if (!copy) return;
@@ -123,7 +123,7 @@ class Mover implements Visitor {
     if (routing?.members)
       this.problem ??= 'A pack is spread over several partitions. Let the listener handle it first.';
     if (this.stopped) return undefined;
-    const copy = standIn(message, homeOf(this.from, message), this.target.name, this.run);
+    const copy = replacementCopy(message, homeOf(this.from, message), this.target.name, this.run);
     const { expiration, headers } = message.properties;
     // The router has put it in a header.
     copy.properties.expiration = routing?.expiresAt
@@ -133,8 +133,8 @@ class Mover implements Visitor {
   }
 
   private async free(): Promise<number> {
-    const free = await this.room.free();
-    if (free === 0) this.problem = this.room.problem;
+    const free = await this.capacity.free();
+    if (free === 0) this.problem = this.capacity.problem;
     return free;
   }
 }

@@ -5,8 +5,8 @@ import type { DeadLetter } from './dead-letter.js';
 import { assertNoStream, assertQueueName, existingQueue } from './existing-queue.js';
 import { hasFilter } from './filter.js';
 import type { PurgeOptions } from './options.js';
-import { asOnlyReader } from './reading/lock.js';
-import { sweep, type Visitor } from './reading/sweep.js';
+import { withReadLock } from './reading/lock.js';
+import { scan, type Visitor } from './reading/scan.js';
 
 /** What a purge did, or would do. */
 export interface PurgeResult {
@@ -21,7 +21,7 @@ export async function purge(broker: Broker, queue: string, options: PurgeOptions
   if (hasFilter(options) || (limit !== undefined && !dryRun)) {
     return { queue, purged: await purgeEach(broker, queue, options) };
   }
-  return asOnlyReader(broker, queue, async () => {
+  return withReadLock(broker, queue, async () => {
     const found = await existingQueue(broker, queue);
     assertNoStream(found);
     if (dryRun) return { queue, purged: Math.min(found.messageCount, limit ?? Infinity) };
@@ -37,7 +37,7 @@ async function purgeEach(
   accepts?: Visitor['accepts'],
 ): Promise<number> {
   let purged = 0;
-  await sweep(broker, queue, options, {
+  await scan(broker, queue, options, {
     accepts,
     remove(entries, removed) {
       purged += entries.length;

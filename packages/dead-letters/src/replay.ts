@@ -5,9 +5,9 @@ import type { Broker } from '../../rabbitmq/src/internal.js';
 import { outOfDelay, replayedCopy, sendCopy } from './copies.js';
 import { existingQueue, exists, type ExistingQueue } from './existing-queue.js';
 import type { ReplayOptions } from './options.js';
-import { sweep, type Entry, type Visitor } from './reading/sweep.js';
-import { Room } from './room.js';
-import { allEnded } from './waiting.js';
+import { scan, type Entry, type Visitor } from './reading/scan.js';
+import { TargetCapacity } from './target-capacity.js';
+import { settleAll } from './waiting.js';
 
 /** What a replay did, or would do. */
 export interface ReplayResult {
@@ -19,7 +19,7 @@ export interface ReplayResult {
   problems: { reason: string; count: number }[];
 }
 
-const MOST_REASONS = 100;
+const MAX_REASONS = 100;
 
 export async function replay(broker: Broker, queue: string, options: ReplayOptions): Promise<ReplayResult> {
   const { to } = options;
@@ -27,7 +27,7 @@ export async function replay(broker: Broker, queue: string, options: ReplayOptio
     throw new RabbitError('INVALID_OPTIONS', `Queue "${queue}" cannot be replayed to itself.`);
   if (to !== undefined) await existingQueue(broker, to);
   const visitor = new Replay(broker, queue, options);
-  await sweep(broker, queue, options, visitor);
+  await scan(broker, queue, options, visitor);
   return visitor.result;
 }
 
@@ -36,8 +36,8 @@ class Replay implements Visitor {
   readonly run = randomUUID();
   readonly result: ReplayResult;
   private readonly targets = new LRUCache<string, boolean>({ max: 1000 });
-  /** Of the targets that would make room by dropping a message. Any other refuses what is too many. */
-  private readonly rooms = new Map<string, Room>();
+  /** Only of targets that drop their oldest message when full. Any other target refuses the copy. */
+  private readonly capacities = new Map<string, TargetCapacity>();
 
   constructor(
     private readonly broker: Broker,
@@ -62,17 +62,17 @@ class Replay implements Visitor {
       const target = options.to ?? (entry.letter.failedIn as string);
       if (!byTarget.get(target)?.push(entry)) byTarget.set(target, [entry]);
     }
-    await allEnded([...byTarget], ([target, own]) => this.send(target, own, removed));
+    await settleAll([...byTarget], ([target, own]) => this.send(target, own, removed));
   }
 
   private async send(target: string, entries: Entry[], removed: ReceivedMessage[]): Promise<void> {
     const { broker, result, run } = this;
-    const room = this.rooms.get(target);
-    room?.expect(entries);
+    const capacity = this.capacities.get(target);
+    capacity?.expect(entries);
     while (entries.length > 0) {
-      const free = room ? await room.free() : Infinity;
-      if (room && free === 0) return entries.forEach(() => this.keep(room.problem));
-      await allEnded(entries.splice(0, free), async ({ message }) => {
+      const free = capacity ? await capacity.free() : Infinity;
+      if (capacity && free === 0) return entries.forEach(() => this.keep(capacity.problem));
+      await settleAll(entries.splice(0, free), async ({ message }) => {
         try {
           await sendCopy(
             broker,
@@ -99,8 +99,8 @@ class Replay implements Visitor {
       // Another connection's exclusive queue, or one that this user may not ask about: the send will tell.
       if (!isRabbitError(error, 'TOPOLOGY_MISMATCH', 'ACCESS_REFUSED')) throw error;
     }
-    const room = queue && (await Room.of(broker, queue));
-    if (room?.evicts && room.capacity < Infinity) this.rooms.set(target, room);
+    const capacity = queue && (await TargetCapacity.of(broker, queue));
+    if (capacity?.dropsOldest && capacity.total < Infinity) this.capacities.set(target, capacity);
     this.targets.set(target, found);
     return found;
   }
@@ -110,7 +110,7 @@ class Replay implements Visitor {
     this.result.kept++;
     const known = problems.find((it) => it.reason === reason);
     if (known) known.count++;
-    else if (problems.length < MOST_REASONS) problems.push({ reason, count: 1 });
+    else if (problems.length < MAX_REASONS) problems.push({ reason, count: 1 });
     return false;
   }
 }

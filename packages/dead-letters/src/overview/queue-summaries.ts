@@ -33,7 +33,7 @@ export interface ListedQueue extends QueueDefinition {
 }
 
 /** A queue and the others that count for it. */
-interface Family {
+interface QueueGroup {
   name: string;
   partitions: string[];
   deadLetterQueues: string[];
@@ -54,14 +54,14 @@ export async function summarizeQueues(
       'Only the management API can list queues. Set the "management" option to its URL, or name the queues.',
     );
   }
-  const families = await Promise.all(
-    names.map(async (name): Promise<Family> => {
+  const groups = await Promise.all(
+    names.map(async (name): Promise<QueueGroup> => {
       const parking = HelperName.parking(name);
       const deadLetterQueues = (await exists(broker, parking)) ? [parking] : [];
       return { name, partitions: await findPartitions(broker, name), deadLetterQueues };
     }),
   );
-  return summarize(families, await countQueues(broker, membersOf(families)));
+  return summarize(groups, await countQueues(broker, membersOf(groups)));
 }
 
 async function summarizeListed(broker: Broker, api: ManagementApi, names: string[]): Promise<QueueSummary[]> {
@@ -70,7 +70,7 @@ async function summarizeListed(broker: Broker, api: ManagementApi, names: string
   const partitions = queues.filter(
     (it) => parseHelperName(it.name)?.kind === 'partition' && isMadeAsHelper(it.name, it),
   );
-  const families = (names.length > 0 ? names : [...listed.keys()].sort()).map((name): Family => {
+  const groups = (names.length > 0 ? names : [...listed.keys()].sort()).map((name): QueueGroup => {
     const queue = listed.get(name);
     // Our queues for retries and delays dead-letter in order to deliver, not to park.
     const targets = queue && !isWaitingQueue(name) ? deadLetterTargets(routes, queue) : [];
@@ -84,7 +84,7 @@ async function summarizeListed(broker: Broker, api: ManagementApi, names: string
   });
 
   // The API's figures are seconds old, so AMQP is asked wherever it will answer. Asking would renew a queue that expires.
-  const members = membersOf(families).flatMap((name) => listed.get(name) ?? []);
+  const members = membersOf(groups).flatMap((name) => listed.get(name) ?? []);
   const askable = members
     .filter((it) => !it.exclusive && settingsOf(it, 'expires').length === 0)
     .map((it) => it.name);
@@ -94,19 +94,19 @@ async function summarizeListed(broker: Broker, api: ManagementApi, names: string
     messageCount: it.messages_ready ?? 0,
     consumerCount: it.consumers ?? 0,
   }));
-  return summarize(families, [...reported, ...current]);
+  return summarize(groups, [...reported, ...current]);
 }
 
-const membersOf = (families: Family[]): string[] => [
-  ...new Set(families.flatMap((it) => [it.name, ...it.partitions, ...it.deadLetterQueues])),
+const membersOf = (groups: QueueGroup[]): string[] => [
+  ...new Set(groups.flatMap((it) => [it.name, ...it.partitions, ...it.deadLetterQueues])),
 ];
 
 /** Of two counts of one queue, the later holds. */
-function summarize(families: Family[], counts: (QueueInfo | undefined)[]): QueueSummary[] {
+function summarize(groups: QueueGroup[], counts: (QueueInfo | undefined)[]): QueueSummary[] {
   const byName = new Map(counts.map((it) => [it?.name, it]));
   const messagesIn = (names: string[]): number =>
     names.reduce((sum, it) => sum + (byName.get(it)?.messageCount ?? 0), 0);
-  return families.map(({ name, partitions, deadLetterQueues }) => {
+  return groups.map(({ name, partitions, deadLetterQueues }) => {
     const info = byName.get(name);
     if (!info) throw noSuchQueue(name);
     const messages = messagesIn([name, ...partitions]);

@@ -17,7 +17,7 @@ const LONGEST_NAME = 240;
  * Runs `work` as the only reader of a queue. Two readers would each miss what the other holds. The lock is an
  * exclusive queue, so it goes with a process that is killed.
  */
-export async function asOnlyReader<T>(broker: Broker, queue: string, work: () => Promise<T>): Promise<T> {
+export async function withReadLock<T>(broker: Broker, queue: string, work: () => Promise<T>): Promise<T> {
   const lock = new Queue(HelperName.lock(truncate(queue, LONGEST_NAME)), { exclusive: true });
   await broker.whenReady();
   const channel = await broker.consuming.openChannel();

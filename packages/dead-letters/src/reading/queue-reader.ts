@@ -1,14 +1,14 @@
 import { RabbitError, type DriverChannel, type QueueInfo, type ReceivedMessage } from 'nestjs-warren';
 import { deferred, endsWithin, explainRefusal, type Broker } from '../../../rabbitmq/src/internal.js';
 import type { ExistingQueue } from '../existing-queue.js';
-import { comesAbout } from '../waiting.js';
+import { pollUntil } from '../waiting.js';
 
 const IDLE_CHECK = 50;
 const UNBUFFERED_ACKS = 8;
 /** A quorum queue of RabbitMQ 3 takes back up to this many pages, or this many requeued messages, in order. */
-const SORTED = 32;
-/** For the queue to hand out a message, and to take its messages back. It may never, if it has another consumer. */
-const PATIENCE = { alone: [30_000, 5000], shared: [3000, 500] } as const;
+const ORDERED_REQUEUES = 32;
+/** For the queue to deliver a message, and to take its messages back. Neither is certain if it has another consumer. */
+const TIMEOUTS = { alone: { delivery: 30_000, requeue: 5000 }, shared: { delivery: 3000, requeue: 500 } };
 
 /**
  * Takes a queue's messages page by page, on one channel. Each page has a consumer of its own, so that the broker
@@ -19,18 +19,18 @@ export class QueueReader {
   readonly held = new Set<number>();
   private pages = 0;
   private singleAcks = 0;
-  private readonly patience: readonly [number, number];
+  private readonly timeouts: typeof TIMEOUTS.alone;
 
   constructor(
     private readonly broker: Broker,
     private readonly channel: DriverChannel,
     private readonly queue: ExistingQueue,
   ) {
-    this.patience = PATIENCE[queue.consumerCount > 0 ? 'shared' : 'alone'];
+    this.timeouts = TIMEOUTS[queue.consumerCount > 0 ? 'shared' : 'alone'];
   }
 
   /** The broker buffers a burst of acks to a quorum queue, and a close drops them. Taking another page sends them. */
-  get hasLooseAcks(): boolean {
+  get hasBufferedAcks(): boolean {
     return this.singleAcks > UNBUFFERED_ACKS && this.held.size > 0;
   }
 
@@ -67,18 +67,18 @@ export class QueueReader {
     return this.call(this.channel.checkQueue(this.queue.name));
   }
 
-  /** Puts back what is held, and waits until the next reader would find the queue at rest. */
-  async putBack(): Promise<void> {
+  /** Puts back what is held, and waits until the next reader would find it in the queue. */
+  async requeueAll(): Promise<void> {
     const { name, consumerCount } = this.queue;
     if (this.singleAcks > UNBUFFERED_ACKS && this.held.size === 0) {
       // A quorum queue counts a cancelled consumer until it has all of its acks.
-      await comesAbout(this.patience[1], async () => (await this.count()).consumerCount <= consumerCount);
+      await pollUntil(this.timeouts.requeue, async () => (await this.count()).consumerCount <= consumerCount);
     }
     if (this.wouldLoseOrder) await this.requeueInSteps();
     const before = await this.count();
     await this.channel.close();
     if (this.held.size === 0) return;
-    await comesAbout(this.patience[1], async () => {
+    await pollUntil(this.timeouts.requeue, async () => {
       const now = await this.broker.declarer.queueInfo(name);
       if (!now || now.messageCount >= before.messageCount + this.held.size) return true;
       // Others may take them at once. A quorum queue counts our consumers until it has their messages back.
@@ -88,19 +88,22 @@ export class QueueReader {
 
   private get wouldLoseOrder(): boolean {
     const isOld = Number.parseInt(this.broker.consuming.serverVersion ?? '') < 4;
-    return isOld && this.queue.definition?.type === 'quorum' && this.pages > SORTED;
+    return isOld && this.queue.definition?.type === 'quorum' && this.pages > ORDERED_REQUEUES;
   }
 
   private async requeueInSteps(): Promise<void> {
     const tags = [...this.held];
-    for (let next = 0, isBack = true; isBack && next < tags.length; next += SORTED) {
-      const step = tags.slice(next, next + SORTED);
+    for (let next = 0, isBack = true; isBack && next < tags.length; next += ORDERED_REQUEUES) {
+      const step = tags.slice(next, next + ORDERED_REQUEUES);
       const expected = (await this.count()).messageCount + step.length;
       for (const tag of step) {
         this.held.delete(tag);
         this.channel.reject(tag, true);
       }
-      isBack = await comesAbout(this.patience[1], async () => (await this.count()).messageCount >= expected);
+      isBack = await pollUntil(
+        this.timeouts.requeue,
+        async () => (await this.count()).messageCount >= expected,
+      );
     }
   }
 
@@ -127,20 +130,21 @@ export class QueueReader {
       const { messageCount, consumerCount } = await channel.checkQueue(name);
       // A queue that has really answered has counted our consumer.
       if (messageCount === 0 && consumerCount > 0) break;
-      if (performance.now() - arrivedAt > this.patience[0]) throw withheld(name);
+      if (performance.now() - arrivedAt > this.timeouts.delivery) throw notDelivering(name);
     }
     await channel.cancel();
   }
 
   private call<T>(answer: Promise<T>): Promise<T> {
     return answer.catch((error: unknown) => {
-      if (/in exclusive use|single active/.test((error as Error).message)) throw withheld(this.queue.name);
+      if (/in exclusive use|single active/.test((error as Error).message))
+        throw notDelivering(this.queue.name);
       throw explainRefusal(error, `Queue "${this.queue.name}"`);
     });
   }
 }
 
-const withheld = (queue: string): RabbitError =>
+const notDelivering = (queue: string): RabbitError =>
   new RabbitError(
     'ACCESS_REFUSED',
     `Queue "${queue}" hands out no messages. If it has an exclusive consumer or a single active consumer, stop that one first.`,

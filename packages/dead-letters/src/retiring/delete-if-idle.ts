@@ -6,11 +6,11 @@ import {
   type Broker,
   type QueueDefinition,
 } from '../../../rabbitmq/src/internal.js';
-import { sendCopy, standIn } from '../copies.js';
-import { comesAbout } from '../waiting.js';
+import { sendCopy, replacementCopy } from '../copies.js';
+import { pollUntil } from '../waiting.js';
 
-const CANCEL_PATIENCE = 10_000;
-const COUNT_PATIENCE = 1000;
+const CANCEL_TIMEOUT = 10_000;
+const COUNT_TIMEOUT = 1000;
 
 /** Deletes a queue unless it has got a message or a consumer since it was checked. If it has, says so. */
 export async function deleteIfIdle(
@@ -52,12 +52,12 @@ async function deleteWatched(
   const caught: ReceivedMessage[] = [];
   const cancelled = deferred();
   const sendBack = (): Promise<unknown> =>
-    Promise.all(caught.map((it) => sendCopy(broker, name, standIn(it, name, name))));
+    Promise.all(caught.map((it) => sendCopy(broker, name, replacementCopy(it, name, name))));
   const channel = await broker.consuming.openChannel();
   try {
     await channel.consume(name, {}, (message) => (message ? caught.push(message) : cancelled.resolve()));
-    const isAlone = await comesAbout(
-      COUNT_PATIENCE,
+    const isAlone = await pollUntil(
+      COUNT_TIMEOUT,
       async () => (await channel.checkQueue(name)).consumerCount === 1,
     );
     if (!isAlone || caught.length > 0) {
@@ -70,7 +70,7 @@ async function deleteWatched(
     }
 
     const dropped = await declarer.call(subject, (it) => it.deleteQueue(name));
-    await endsWithin(CANCEL_PATIENCE, cancelled.promise);
+    await endsWithin(CANCEL_TIMEOUT, cancelled.promise);
     if (caught.length + dropped === 0) return undefined;
     const again = new Queue(name, { arguments: definition.arguments, noDefaultArguments: true });
     await declarer.call(subject, (it) => it.declareQueue(name, again));

@@ -11,7 +11,7 @@ import {
 import type { RetireOptions } from '../options.js';
 import { isUnused } from '../waiting.js';
 import { countDelayed } from './delayed.js';
-import type { Survey } from './survey.js';
+import type { Inventory } from './inventory.js';
 
 /** The management API's figures can be this old. */
 const STATISTICS_LAG = 6500;
@@ -22,31 +22,31 @@ interface Statistics {
   messages_dlx?: number;
 }
 
-const some = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** Why a queue and its helpers cannot be deleted now, each in a sentence. */
 export async function findObstacles(
   broker: Broker,
   queue: string,
-  survey: Survey,
+  inventory: Inventory,
   options: RetireOptions,
 ): Promise<string[]> {
-  const plain = [...(await inUse(broker, survey)), ...(await dependedOn(broker, queue, survey))];
+  const plain = [...(await inUse(broker, inventory)), ...(await dependedOn(broker, queue, inventory))];
   if (plain.length > 0) return plain;
-  const delayed = await countDelayed(broker, queue, survey, options);
-  if (delayed > 0) return [`Queue "${queue}" is the address of ${some(delayed, 'delayed message')}.`];
-  return hiddenMessages(queue, survey, options.signal);
+  const delayed = await countDelayed(broker, queue, inventory, options);
+  if (delayed > 0) return [`Queue "${queue}" is the address of ${counted(delayed, 'delayed message')}.`];
+  return hiddenMessages(queue, inventory, options.signal);
 }
 
-async function inUse(broker: Broker, { queues }: Survey): Promise<string[]> {
+async function inUse(broker: Broker, { queues }: Inventory): Promise<string[]> {
   const counts = await countQueues(broker, [...queues.keys()], (name) => queues.get(name));
   const obstacles = counts.map(async (info) => {
     if (!info) return [];
     const { name, messageCount, consumerCount } = info;
     const facts = [
       queues.get(name)?.type === 'stream' && 'is a stream, whose messages cannot be counted',
-      messageCount > 0 && `holds ${some(messageCount, 'message')}`,
-      consumerCount > 0 && !(await isUnused(broker, name)) && `has ${some(consumerCount, 'consumer')}`,
+      messageCount > 0 && `holds ${counted(messageCount, 'message')}`,
+      consumerCount > 0 && !(await isUnused(broker, name)) && `has ${counted(consumerCount, 'consumer')}`,
     ];
     return facts.flatMap((fact) => (fact ? `Queue "${name}" ${fact}.` : []));
   });
@@ -54,7 +54,7 @@ async function inUse(broker: Broker, { queues }: Survey): Promise<string[]> {
 }
 
 /** An idle one is no obstacle, or two queues that dead-letter to each other could never be retired. */
-async function dependedOn(broker: Broker, queue: string, { dependants }: Survey): Promise<string[]> {
+async function dependedOn(broker: Broker, queue: string, { dependants }: Inventory): Promise<string[]> {
   // Only its own connection may ask about an exclusive queue.
   const shared = new Map(dependants.flatMap((it) => (it.exclusive ? [] : [[it.name, it]])));
   const counts = await countQueues(broker, [...shared.keys()], (name) => shared.get(name));
@@ -67,15 +67,15 @@ async function dependedOn(broker: Broker, queue: string, { dependants }: Survey)
 /** AMQP counts neither the messages that wait for dead-lettering, nor a classic queue's unacked ones. */
 async function hiddenMessages(
   queue: string,
-  { queues, exchanges, vhost }: Survey,
+  { queues, exchanges, vhost }: Inventory,
   signal?: AbortSignal,
 ): Promise<string[]> {
   const mayHoldDeadLetters = ([name, definition]: [string, QueueDefinition]): boolean => {
     if (!settingsOf(definition, 'dead-letter-strategy').includes('at-least-once')) return false;
     if (name === queue) return true;
-    // A retry waits for dead-lettering only if its way back is gone.
-    const [wayBack] = settingsOf(definition, 'dead-letter-exchange') as string[];
-    return !queues.has(parseHelperName(name)?.owner ?? '') || !exchanges.includes(wayBack ?? '');
+    // A retry waits for dead-lettering only if the route back to its queue is gone.
+    const [returnExchange] = settingsOf(definition, 'dead-letter-exchange') as string[];
+    return !queues.has(parseHelperName(name)?.owner ?? '') || !exchanges.includes(returnExchange ?? '');
   };
   const mayHide = queues.get(queue)?.type === 'classic' || [...queues].some(mayHoldDeadLetters);
   const read = async (): Promise<string[]> => {
@@ -86,7 +86,7 @@ async function hiddenMessages(
         figures?.messages_dlx ?? 0,
       );
       return hidden > 0
-        ? `Queue "${name}" holds ${some(hidden, 'message')} unacked or waiting for dead-lettering.`
+        ? `Queue "${name}" holds ${counted(hidden, 'message')} unacked or waiting for dead-lettering.`
         : [];
     });
     return (await Promise.all(obstacles)).flat();

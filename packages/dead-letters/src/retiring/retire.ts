@@ -2,10 +2,10 @@ import { isRabbitError } from 'nestjs-warren';
 import type { Broker } from '../../../rabbitmq/src/internal.js';
 import { assertQueueName, noSuchQueue } from '../existing-queue.js';
 import type { RetireOptions } from '../options.js';
-import { asOnlyReader } from '../reading/lock.js';
+import { withReadLock } from '../reading/lock.js';
 import { deleteIfIdle } from './delete-if-idle.js';
 import { findObstacles } from './obstacles.js';
-import { survey, type Survey } from './survey.js';
+import { takeInventory, type Inventory } from './inventory.js';
 
 /** What retiring a queue did, or would do. */
 export interface RetireResult {
@@ -25,7 +25,7 @@ export async function retire(broker: Broker, queue: string, options: RetireOptio
   const { dryRun, confirm, signal } = options;
   assertQueueName(queue);
   await broker.whenReady();
-  const found = await survey(broker, queue);
+  const found = await takeInventory(broker, queue);
   const plan = { queues: [...found.queues.keys()], exchanges: found.exchanges, notes: found.notes };
   if (plan.queues.length + plan.exchanges.length === 0) throw noSuchQueue(queue);
   const result: RetireResult = {
@@ -50,14 +50,14 @@ export async function retire(broker: Broker, queue: string, options: RetireOptio
 /** The queue itself goes first: it is the likeliest to get a message, and its helpers are then still there. */
 async function deleteAll(
   broker: Broker,
-  { queues, exchanges, vhost }: Survey,
+  { queues, exchanges, vhost }: Inventory,
   result: RetireResult,
 ): Promise<void> {
   for (const [name, definition] of queues) {
     const bindings = vhost.routes.bindings.filter(
       (it) => it.destinationType === 'queue' && it.destination === name,
     );
-    const obstacle = await asOnlyReader(broker, name, () => deleteIfIdle(broker, name, definition, bindings));
+    const obstacle = await withReadLock(broker, name, () => deleteIfIdle(broker, name, definition, bindings));
     if (obstacle) return void result.obstacles.push(obstacle);
     result.queues.push(name);
   }

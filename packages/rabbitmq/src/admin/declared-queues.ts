@@ -36,21 +36,21 @@ export class DeclaredQueues {
   }
 
   async declare(queue: Queue, declare: Declare): Promise<void> {
-    const findings = await declareAsItIs(queue, declare);
+    const findings = await declareWithActualArguments(queue, declare);
     const actual = Object.freeze(withValues(queue, findings.values, Number));
     // Earlier releases made our own queues with no overflow, which matters only under a policy.
     const expected = queue.own && findings.values.get('x-overflow') === ABSENT ? 1 : 0;
-    const isNews = findings.values.size > expected && !isDeepStrictEqual(actual, this.known.get(queue.name));
+    const isNew = findings.values.size > expected && !isDeepStrictEqual(actual, this.known.get(queue.name));
     this.known.set(queue.name, actual);
     // A log for each queue: a shared one limits its rate, and a boot may have many queues to name.
-    if (isNews) new Log().write('warn', describeFindings(queue, findings, actual));
+    if (isNew) new Log().write('warn', describeFindings(queue, findings, actual));
   }
 }
 
 /** The arguments of an existing queue of the type of `guess`. Nothing if the broker's refusals do not give them all. */
 export async function findArguments(guess: Queue, declare: Declare): Promise<Arguments | undefined> {
   const isArgument = (name: string): boolean => name.startsWith('x-') && name !== 'x-queue-type';
-  const { values, unknown } = await declareAsItIs(guess, declare, isArgument);
+  const { values, unknown } = await declareWithActualArguments(guess, declare, isArgument);
   return unknown ? undefined : withValues(guess, values, Number);
 }
 
@@ -58,7 +58,7 @@ export async function findArguments(guess: Queue, declare: Declare): Promise<Arg
  * AMQP cannot read a queue's arguments, and a refusal names only the first that differs. So each default that is
  * refused gives way to the queue's own value, until the broker accepts the rest or refuses something stated.
  */
-async function declareAsItIs(
+async function declareWithActualArguments(
   queue: Queue,
   declare: Declare,
   mayDiffer = (argument: string): boolean => queue.unstated.includes(argument),

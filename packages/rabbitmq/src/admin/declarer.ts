@@ -7,17 +7,17 @@ import type { Arguments, Declarable, ManagedDeclarable } from '../topology/decla
 import { anonymousName, type Queue } from '../topology/queue.js';
 import { describe, type Topology } from '../topology/topology.js';
 import { DeclaredQueues } from './declared-queues.js';
-import { inOrderOfNeed } from './prerequisites.js';
+import { inDependencyOrder } from './prerequisites.js';
 import { differenceOf, explainRefusal, isMissing } from './refusals.js';
 
 const CHANNELS = 8;
-const LOGIN_PATIENCE = 15_000;
+const LOGIN_TIMEOUT = 15_000;
 /** A call about a broken queue may never be answered, and would keep its channel from all others. */
-const PATIENCE = 60_000;
+const CALL_TIMEOUT = 60_000;
 
 /** Makes declarations and other administrative calls, on channels that may be thrown away. */
 export class Declarer {
-  /** Helper queues that somebody else made, of whatever type. */
+  /** Helper queues that another client has created with other arguments, perhaps as streams. */
   readonly foreign = new Set<string>();
   private readonly channels: ChannelPool;
   private readonly helpers = new Map<string, Promise<void>>();
@@ -58,13 +58,13 @@ export class Declarer {
 
   async call<T>(subject: string, work: (channel: DriverChannel) => Promise<T>, origin?: string): Promise<T> {
     let used: DriverChannel | undefined;
-    const noAnswer = (): Error => new Error(`the broker did not answer within ${PATIENCE} ms`);
+    const noAnswer = (): Error => new Error(`the broker did not answer within ${CALL_TIMEOUT} ms`);
     const attempt = (): Promise<T> =>
-      this.channels.use((channel) => withTimeout(PATIENCE, work((used = channel)), noAnswer));
+      this.channels.use((channel) => withTimeout(CALL_TIMEOUT, work((used = channel)), noAnswer));
     try {
       return await attempt().catch((error: unknown) => {
         if (!used?.staleLogin) throw error;
-        return this.connection.whenRestored(LOGIN_PATIENCE).then(attempt);
+        return this.connection.whenRestored(LOGIN_TIMEOUT).then(attempt);
       });
     } catch (error) {
       throw explainRefusal(error, subject, origin);
@@ -84,7 +84,7 @@ export class Declarer {
   /** Declares targets before their sources. One failure does not keep the rest from being declared. */
   async declare(declarables: readonly Declarable[], tried?: (it: Declarable) => void): Promise<void> {
     const results = await Promise.allSettled(
-      inOrderOfNeed(declarables, (it) => this.declareOne(it).finally(() => tried?.(it))),
+      inDependencyOrder(declarables, (it) => this.declareOne(it).finally(() => tried?.(it))),
     );
     const failure = results.find((result) => result.status === 'rejected');
     if (failure) throw failure.reason;

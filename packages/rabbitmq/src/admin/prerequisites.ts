@@ -6,7 +6,7 @@ import { routeMessage, type RoutingTable } from '../topology/routing.js';
  * Calls `declare` for each value once the values that it needs have been tried: a binding's two ends, and where a
  * queue dead-letters to. So one that the broker does not answer holds up only those that need it.
  */
-export function inOrderOfNeed(
+export function inDependencyOrder(
   declarables: readonly Declarable[],
   declare: (it: Declarable) => Promise<void>,
 ): Promise<void>[] {

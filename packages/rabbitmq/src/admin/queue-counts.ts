@@ -4,7 +4,7 @@ import { findDefinition, type QueueDefinition } from './queue-definition.js';
 import type { AdminBroker } from './rabbit-admin.js';
 
 /** The broker waits this long for a quorum queue's counts. */
-const BROKERS_PATIENCE = 250;
+const BROKER_TIMEOUT = 250;
 const TRIES = 8;
 
 type Define = (queue: string) => QueueDefinition | undefined | Promise<QueueDefinition | undefined>;
@@ -27,9 +27,9 @@ export async function countQueues(
   // Only those that are surely quorum queues, since a consumer that leaves deletes an auto-delete queue.
   const quorum = blank.filter((_, index) => types[index] === 'quorum');
   if (quorum.length > 0) await assertLeaders(broker, quorum);
-  const doubted = new Set(blank.filter((_, index) => types[index] !== 'classic'));
+  const unconfirmed = new Set(blank.filter((_, index) => types[index] !== 'classic'));
   return Promise.all(
-    first.map(async (it) => (it && doubted.has(it.name) ? countInTime(broker, it.name) : it)),
+    first.map(async (it) => (it && unconfirmed.has(it.name) ? countInTime(broker, it.name) : it)),
   );
 }
 
@@ -47,11 +47,11 @@ async function countInTime({ declarer }: AdminBroker, queue: string): Promise<Qu
       const start = performance.now();
       const answer = await channel.checkQueue(queue);
       const took = performance.now() - start;
-      if (!isBlank(answer) || took < BROKERS_PATIENCE) return answer;
+      if (!isBlank(answer) || took < BROKER_TIMEOUT) return answer;
       // On a slow link every answer takes long.
       const sent = performance.now();
       await channel.roundTrip();
-      return took - (performance.now() - sent) < BROKERS_PATIENCE / 2 ? answer : undefined;
+      return took - (performance.now() - sent) < BROKER_TIMEOUT / 2 ? answer : undefined;
     });
     if (info) return info;
   }

@@ -8,15 +8,15 @@ import {
   type Broker,
 } from '../../rabbitmq/src/internal.js';
 import type { ExistingQueue } from './existing-queue.js';
-import { comesAbout } from './waiting.js';
+import { pollUntil } from './waiting.js';
 
 /** How long the consumers of a full queue get to make room. */
-const PATIENCE = 5000;
+const DRAIN_TIMEOUT = 5000;
 
-/** The room in a queue that gets copies. Past its limit, later ones could pass a refused one, or evict others. */
-export class Room {
+/** How many copies a queue can take. Past its limit, a copy could overtake a refused one, or push out a message. */
+export class TargetCapacity {
   /** Whether the queue confirms a message that is too many, and drops its oldest. */
-  readonly evicts: boolean;
+  readonly dropsOldest: boolean;
   private readonly length: number;
   private readonly bytes: number;
   /** AMQP does not tell a queue's bytes, so each message in it is taken to be this large. */
@@ -24,8 +24,8 @@ export class Room {
   private isFull = false;
 
   /** It rejects if the management API is given and cannot tell the queue's policies. */
-  static async of(broker: Broker, queue: ExistingQueue): Promise<Room> {
-    return new Room(broker, queue, await unreportedPolicies(broker, queue));
+  static async of(broker: Broker, queue: ExistingQueue): Promise<TargetCapacity> {
+    return new TargetCapacity(broker, queue, await unreportedPolicies(broker, queue));
   }
 
   private constructor(
@@ -46,18 +46,18 @@ export class Room {
       definition?.type === 'stream' ? Infinity : Math.min(...values(setting).map(Number));
     this.length = limit('max-length');
     this.bytes = limit('max-length-bytes');
-    this.evicts = overflows.length === 0 || !overflows.every(refuses);
+    this.dropsOldest = overflows.length === 0 || !overflows.every(refuses);
     this.size = Math.max(1, messageCount && (definition?.message_bytes ?? 0) / messageCount);
   }
 
   /** The most messages that the queue can hold. */
-  get capacity(): number {
-    return Math.min(this.length, this.evicts ? Math.floor(this.bytes / this.size) : Infinity);
+  get total(): number {
+    return Math.min(this.length, this.dropsOldest ? Math.floor(this.bytes / this.size) : Infinity);
   }
 
   /** Whether only a refusal shows that the queue is full. */
   get isUncertain(): boolean {
-    return !this.evicts && this.bytes < Infinity;
+    return !this.dropsOldest && this.bytes < Infinity;
   }
 
   get problem(): string {
@@ -71,13 +71,13 @@ export class Room {
 
   /** How many the queue can take now. Once that has been none, it stays so. */
   async free(): Promise<number> {
-    const { broker, queue, capacity } = this;
-    if (capacity === Infinity) return capacity;
+    const { broker, queue, total } = this;
+    if (total === Infinity) return total;
     if (this.isFull) return 0;
     let free = 0;
-    await comesAbout(queue.consumerCount > 0 ? PATIENCE : 0, async () => {
+    await pollUntil(queue.consumerCount > 0 ? DRAIN_TIMEOUT : 0, async () => {
       const [info] = await countQueues(broker, [queue.name], () => queue.definition);
-      free = Math.max(0, capacity - (info?.messageCount ?? 0));
+      free = Math.max(0, total - (info?.messageCount ?? 0));
       return free > 0;
     });
     this.isFull = free === 0;

@@ -1,8 +1,8 @@
 import { isWaitingQueue, settingsOf, type QueueDefinition } from '../../../rabbitmq/src/internal.js';
 import type { ExistingQueue } from '../existing-queue.js';
 
-/** What it takes to read one queue without harming it. */
-export interface Precautions {
+/** What restricts the reading of one queue. */
+export interface ReadLimits {
   /** The delivery limit. Nothing if a policy may have set one that cannot be seen, which could be 0. */
   limit?: number;
   /** Why a copy could not take a message's place. */
@@ -10,14 +10,11 @@ export interface Precautions {
 }
 
 /** A quorum queue that has been full refuses sends until it is down to this share. */
-const ROOMY = 0.8;
+const REFILL_SHARE = 0.8;
 const DEFAULT_LIMIT_SINCE_4 = 20;
-const OUT_OF_REACH = 1_000_000;
+const NO_PRACTICAL_LIMIT = 1_000_000;
 
-export function precautionsFor(
-  { name, definition, messageCount }: ExistingQueue,
-  version = '4',
-): Precautions {
+export function readLimitsOf({ name, definition, messageCount }: ExistingQueue, version = '4'): ReadLimits {
   if (!definition) return {};
   const obstacle = obstacleToCopies(name, definition, messageCount);
   if (definition.type !== 'quorum') return { limit: Infinity, obstacle };
@@ -29,13 +26,13 @@ export function precautionsFor(
   // A queue that takes no copy can only be held, and a limit loses nothing where there is a dead-letter exchange.
   const isSafeToHold = obstacle !== undefined && settingsOf(definition, 'dead-letter-exchange').length > 0;
   if (definition.effective_policy_definition === undefined && !isSafeToHold) return { obstacle };
-  return { limit: stated < OUT_OF_REACH ? stated : Infinity, obstacle };
+  return { limit: stated < NO_PRACTICAL_LIMIT ? stated : Infinity, obstacle };
 }
 
 function obstacleToCopies(name: string, queue: QueueDefinition, depth: number): string | undefined {
   const has = (setting: string): boolean => settingsOf(queue, setting).length > 0;
   const nears = (setting: string, size: number): boolean =>
-    settingsOf(queue, setting).some((most) => size >= Number(most) * ROOMY);
+    settingsOf(queue, setting).some((most) => size >= Number(most) * REFILL_SHARE);
   if (isWaitingQueue(name)) return 'a copy would start its wait again';
   // A copy has the queue's name for its routing key, and would be dead-lettered to nowhere.
   if (has('dead-letter-exchange') && !has('dead-letter-routing-key')) {

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { Header, isRabbitError, RabbitError, type ReceivedMessage } from 'nestjs-warren';
 import type { Broker } from '../../../rabbitmq/src/internal.js';
-import { sendCopy, standIn } from '../copies.js';
-import { allEnded } from '../waiting.js';
-import type { Precautions } from './precautions.js';
+import { sendCopy, replacementCopy } from '../copies.js';
+import { settleAll } from '../waiting.js';
+import type { ReadLimits } from './read-limits.js';
 
 /** Of `maxUnacked`. The rest is for the pages that pass through. */
 const HELD_SHARE = 0.75;
@@ -13,31 +13,31 @@ const HELD_BYTES = 64 * 2 ** 20;
  * Keeps the messages that have been read and are to stay in the queue. It holds them, to be put back. Where they
  * are too many, or a delivery limit might delete one, it sends copies to the end of the queue instead.
  */
-export class Keeper {
+export class RemainingMessages {
   /** Once one message has gone to the end of the queue, all behind it must follow. */
   copying = false;
   /** Our copies that are in the queue. */
   copiesQueued = 0;
-  /** Our copies that have come round again, which a priority lets them do before the other messages are read. */
-  private lapped: ReceivedMessage[] = [];
+  /** Our copies that have been delivered to us. With a priority, that can happen before the other messages are read. */
+  private reread: ReceivedMessage[] = [];
   private held: ReceivedMessage[] = [];
-  private lapsInARow = 0;
-  private readonly mark = randomUUID();
+  private rereadInARow = 0;
+  private readonly run = randomUUID();
 
   constructor(
     private readonly broker: Broker,
     private readonly queue: string,
-    private readonly precautions: Precautions,
+    private readonly limits: ReadLimits,
     private readonly maxUnacked: number,
   ) {}
 
   isCopy({ properties }: ReceivedMessage): boolean {
-    return properties.headers?.[Header.run] === this.mark;
+    return properties.headers?.[Header.run] === this.run;
   }
 
-  /** Refuses a reading that could not keep its messages safe. `leaves` is the most that it means to leave. */
-  async assertAble(leaves: number): Promise<void> {
-    const { limit, obstacle } = this.precautions;
+  /** Refuses a reading that could not keep its messages safe. `leaves` is how many it may leave in the queue. */
+  async assertReadable(leaves: number): Promise<void> {
+    const { limit, obstacle } = this.limits;
     if (obstacle && leaves > this.maxUnacked) throw this.tooMany(obstacle);
     if (limit === Infinity) return;
     if (obstacle && leaves > 0) {
@@ -54,9 +54,9 @@ export class Keeper {
     // An empty message to no queue shows that the user may publish and that the broker is not blocking.
     const probe = {
       exchange: '',
-      routingKey: `warren.probe-${this.mark}`,
+      routingKey: `warren.probe-${this.run}`,
       body: Buffer.alloc(0),
-      properties: { headers: { [Header.run]: this.mark } },
+      properties: { headers: { [Header.run]: this.run } },
     };
     await this.broker.publisher.send(probe, 'send', false).catch((cause: unknown) => {
       throw this.explain(
@@ -66,40 +66,40 @@ export class Keeper {
     });
   }
 
-  /** Adds to `replaced` those that a copy now stands for. `total` is the size of the whole reading. */
+  /** Adds to `replaced` the messages that now have a copy in the queue. `total` is the size of the whole reading. */
   async keep(staying: ReceivedMessage[], total: number, replaced: ReceivedMessage[]): Promise<void> {
     const fits = total <= this.maxUnacked;
     for (const message of staying) {
       const isCopy = this.isCopy(message);
-      (isCopy ? this.lapped : this.held).push(message);
+      (isCopy ? this.reread : this.held).push(message);
       this.copiesQueued -= Number(isCopy);
-      this.lapsInARow = isCopy ? this.lapsInARow + 1 : 0;
+      this.rereadInARow = isCopy ? this.rereadInARow + 1 : 0;
     }
     this.copying ||= this.held.some((it) => this.isNearLimit(it));
     if (!this.copying && !fits && this.overflows(this.held)) {
-      if (this.precautions.obstacle) throw this.tooMany(this.precautions.obstacle);
+      if (this.limits.obstacle) throw this.tooMany(this.limits.obstacle);
       this.copying = true;
     }
     if (this.copying) await this.replace(this.held.splice(0), replaced);
     // They will not need copies, so their tags are enough.
     else if (fits) this.held = [];
 
-    if (fits || !this.overflows(this.lapped)) return;
-    if (this.lapsInARow > total)
+    if (fits || !this.overflows(this.reread)) return;
+    if (this.rereadInARow > total)
       throw this.tooMany('those with a higher priority keep the others from being read');
-    await this.replace(this.lapped.splice(0), replaced);
+    await this.replace(this.reread.splice(0), replaced);
   }
 
-  /** Replaces the lapped copies that could not be put back. Doing that sooner would let them pass again. */
+  /** Replaces the reread copies that are too near the delivery limit to requeue. Any sooner, they would be read again. */
   async finish(replaced: ReceivedMessage[]): Promise<void> {
-    if (this.lapped.some((it) => this.isNearLimit(it))) await this.replace(this.lapped.splice(0), replaced);
+    if (this.reread.some((it) => this.isNearLimit(it))) await this.replace(this.reread.splice(0), replaced);
   }
 
   private isNearLimit({ redelivered, properties }: ReceivedMessage): boolean {
     // On a first delivery, the header is that of the queue that the message failed in.
     const returns = redelivered ? Number(properties.headers?.[Header.deliveryCount]) || 1 : 0;
     // One return is kept for a reader that is killed.
-    return returns >= (this.precautions.limit ?? 0) - 1;
+    return returns >= (this.limits.limit ?? 0) - 1;
   }
 
   private overflows(messages: ReceivedMessage[]): boolean {
@@ -108,16 +108,16 @@ export class Keeper {
   }
 
   private async replace(messages: ReceivedMessage[], replaced: ReceivedMessage[]): Promise<void> {
-    const { broker, queue, mark } = this;
-    await allEnded(messages, (message) =>
-      sendCopy(broker, queue, standIn(message, queue, queue, mark)).then(() => {
+    const { broker, queue, run } = this;
+    await settleAll(messages, (message) =>
+      sendCopy(broker, queue, replacementCopy(message, queue, queue, run)).then(() => {
         replaced.push(message);
         this.copiesQueued++;
       }),
     ).catch((cause: unknown) => {
-      const way =
+      const remedy =
         'With the management URL and a maxUnacked (--max-unacked) above its depth, it may need none.';
-      throw this.explain(cause, `was not read to its end, since copies could not be sent to it. ${way}`);
+      throw this.explain(cause, `was not read to its end, since copies could not be sent to it. ${remedy}`);
     });
   }
 

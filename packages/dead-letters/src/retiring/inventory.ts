@@ -13,7 +13,7 @@ import type { ListedQueue } from '../overview/queue-summaries.js';
 import { deadLetterTargets, readRoutes, type Routes } from '../overview/routes.js';
 
 /** What belongs to a queue. */
-export interface Survey {
+export interface Inventory {
   /** The queue itself first, if it exists. */
   queues: Map<string, QueueDefinition>;
   exchanges: string[];
@@ -24,7 +24,7 @@ export interface Survey {
 }
 
 /** Finds a queue's helper queues and exchanges. A name is not enough: the user's own queue may have it. */
-export async function survey(broker: Broker, queue: string): Promise<Survey> {
+export async function takeInventory(broker: Broker, queue: string): Promise<Inventory> {
   const api = ManagementApi.of(broker, `Retiring "${queue}"`);
   if (!api) {
     throw new RabbitError(
@@ -41,7 +41,7 @@ export async function survey(broker: Broker, queue: string): Promise<Survey> {
   const dependants = others.flatMap(({ other, targets }) =>
     targets.length === 1 && targets[0] === queue ? other : [],
   );
-  const found: Survey = { queues: new Map(), exchanges: [], notes: [], dependants, vhost };
+  const found: Inventory = { queues: new Map(), exchanges: [], notes: [], dependants, vhost };
   for (const { name } of dependants)
     found.notes.push(`Queue "${name}" dead-letters to "${queue}" and to no other queue.`);
 
@@ -78,12 +78,12 @@ function isNamedAfter(queue: string, name: string): boolean {
   );
 }
 
-function isHelper(definition: ListedQueue, { queues, vhost }: Survey): boolean {
+function isHelper(definition: ListedQueue, { queues, vhost }: Inventory): boolean {
   const { name } = definition;
   const { kind, owner = '' } = parseHelperName(name) ?? {};
-  const ourWaysIn = [name, HelperName.retryExchange(name)];
+  const ownExchanges = [name, HelperName.retryExchange(name)];
   const isBound = vhost.routes.bindings.some(
-    (it) => it.destinationType === 'queue' && it.destination === name && !ourWaysIn.includes(it.exchange),
+    (it) => it.destinationType === 'queue' && it.destination === name && !ownExchanges.includes(it.exchange),
   );
   if (isBound || !isMadeAsHelper(name, definition)) return false;
   if (kind === 'retry') return parseHelperName(owner)?.kind !== 'due' || queues.has(owner);
