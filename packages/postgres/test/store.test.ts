@@ -347,6 +347,7 @@ it('takes numbers as an environment variable holds them', async () => {
 
 it.each([
   [{}, 'exactly one of pool, connectionString and database'],
+  [{ connectionString: undefined }, 'is an environment variable unset?'],
   [{ connectionString: 'x', tabel: 'x' }, 'tabel'],
   [{ connectionString: 'x', timeout: 0 }, 'timeout'],
   [{ connectionString: 'x', table: 'a.b.c' }, 'a.b.c'],

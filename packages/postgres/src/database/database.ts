@@ -23,6 +23,9 @@ export interface PostgresDatabase<Transaction = unknown> {
   isTransaction(value: unknown): boolean | Promise<boolean>;
 }
 
-/** The type of `context.transaction` for a database, as in `TransactionOf<typeof database>`. */
-export type TransactionOf<Database> =
-  Database extends PostgresDatabase<infer Transaction> ? Transaction : never;
+/** The type of `context.transaction` for an adapter or for Drizzle's own database, as in `TransactionOf<typeof db>`. */
+export type TransactionOf<Database extends { transaction: unknown }> = Database extends {
+  transaction(work: (transaction: infer Transaction) => never, ...rest: never[]): unknown;
+}
+  ? Transaction
+  : never;

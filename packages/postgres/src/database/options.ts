@@ -45,5 +45,5 @@ export function withDatabaseOptions<Shape extends z.ZodRawShape>(
   return z.strictObject({ ...shared, ...own }).refine((options) => {
     const { pool, connectionString, database } = options as DatabaseSettings;
     return [pool, connectionString, database].filter(Boolean).length === 1;
-  }, 'Give exactly one of pool, connectionString and database');
+  }, 'Give exactly one of pool, connectionString and database (is an environment variable unset?)');
 }
