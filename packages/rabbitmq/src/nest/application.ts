@@ -16,7 +16,10 @@ import { endsWithin } from '../support/time.js';
 import { Explorer, hasListeners } from './explorer.js';
 import { Component } from './internals.js';
 
-const SHORTEST_FLUSH = 3000;
+/** For each step of the shutdown after the handlers: the relays, the last sends and the stores. */
+const STEP_TIME = 3000;
+/** The shutdown's deadline is this long after `shutdownTimeout`, which keeps the default within Kubernetes' 30 s. */
+const TIME_AFTER_HANDLERS = 8000;
 
 /** The brokers and listeners of one Nest app, from boot to shutdown. */
 @Injectable()
@@ -82,9 +85,8 @@ export class RabbitApplication {
   async stopListeners(): Promise<void> {
     this.stoppingSince ??= performance.now();
     await this.containers.stopAll();
-    this.relaysStopped ??= endsWithin(
-      SHORTEST_FLUSH,
-      Promise.all(this.brokers.all().map(async ({ options }) => options.outbox?.stop?.())),
+    this.relaysStopped ??= this.untilDeadline(
+      this.brokers.all().map(async ({ options }) => options.outbox?.stop?.()),
     );
     await this.relaysStopped;
   }
@@ -96,15 +98,22 @@ export class RabbitApplication {
         this.brokers.all().map((broker) => {
           // Handlers and sends share the deadline, but the last sends always get a moment.
           const { shutdownTimeout } = broker.options;
-          return broker.close(Math.max(shutdownTimeout - spent, Math.min(shutdownTimeout, SHORTEST_FLUSH)));
+          return broker.close(Math.max(shutdownTimeout - spent, Math.min(shutdownTimeout, STEP_TIME)));
         }),
       );
       const stores = new Set(
         this.brokers.all().flatMap(({ options }) => [options.idempotencyStore, options.outbox]),
       );
-      await endsWithin(SHORTEST_FLUSH, Promise.all(Array.from(stores, async (store) => store?.close?.())));
+      await this.untilDeadline(Array.from(stores, async (store) => store?.close?.()));
     });
     return this.closed;
+  }
+
+  /** Waits for one step of the shutdown. A step that is not waited for goes on in the background. */
+  private untilDeadline(step: Promise<unknown>[]): Promise<unknown> {
+    const longest = Math.max(0, ...this.brokers.all().map(({ options }) => options.shutdownTimeout));
+    const deadline = (this.stoppingSince as number) + longest + TIME_AFTER_HANDLERS;
+    return endsWithin(Math.min(STEP_TIME, deadline - performance.now()), Promise.all(step));
   }
 
   /** Nest runs no shutdown hook after a failed boot, and open sockets would keep the process alive. */
