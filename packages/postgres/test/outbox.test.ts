@@ -229,6 +229,27 @@ describe('a send in a transaction', () => {
     },
   );
 
+  it.concurrent("does not join its client's next transaction after waiting for a schema", async () => {
+    const { name, boot, rows } = await scene();
+    const { template, send } = await boot({ relay: false });
+    const reused = gate();
+    const schema = z.object({}).refine(() => reused.opened.then(() => true));
+    const contract = new MessageContract({ exchange: '', key: name, schema });
+
+    await inTransaction(async (transaction) => {
+      const sends = Promise.allSettled([
+        template.publish(contract, {}, { transaction }),
+        send(transaction, 'behind it'),
+        template.convertAndSendAll('', name, ['in a list'], { transaction }),
+      ]);
+      await transaction.query('ROLLBACK; BEGIN');
+      reused.open();
+      expect(await sends).toMatchObject(Array(3).fill({ reason: { code: 'OUTBOX_FAILED' } }));
+    });
+
+    expect(await rows()).toEqual([]);
+  });
+
   it.concurrent(
     'reaches its own table from any search_path, and is refused on another database',
     async () => {

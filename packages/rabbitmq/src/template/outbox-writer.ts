@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import type { Broker } from '../broker/broker.js';
 import { writeProperties } from '../connection/codec/writer.js';
 import { assertInteger, inWireForm, MAX_TTL } from '../message/encodable.js';
@@ -56,10 +57,11 @@ export class OutboxWriter {
     return this.add(message);
   }
 
-  /** For a list whose first message may be long in coming: a statement with none ties it to the present transaction. */
+  /** For messages that come later. An empty statement ties them to the present transaction, since a pool reuses its clients. */
   begin(): void {
     this.isList = true;
     this.group.written.promise.catch(ignore);
+    this.flush();
   }
 
   /** Starts the next statement now, to go ahead of the caller's COMMIT, or else when the running one has ended. */
@@ -108,7 +110,7 @@ export class OutboxWriter {
       () => ended?.(),
       (cause: unknown) => {
         const why = `The message to ${describeAddress(entry)} could not be written to the outbox: ${messageOf(cause)}`;
-        const code = isRabbitError(cause) ? cause.code : 'OUTBOX_FAILED';
+        const code = isRabbitError(cause, 'INVALID_OPTIONS', 'CLOSED') ? cause.code : 'OUTBOX_FAILED';
         const error = new RabbitError(code, why, { cause, messageId: entry.messageId });
         ended?.(error);
         throw error;

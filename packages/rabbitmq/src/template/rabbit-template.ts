@@ -26,10 +26,10 @@ import {
   type SendAllOptions,
   type SendOptions,
 } from './send-options.js';
-import { Sender, type ConfirmCallback, type ReturnsCallback } from './sender.js';
+import { Sender, type ConfirmCallback, type ReturnsCallback, type Transmitter } from './sender.js';
 
 /** Sends a message that has passed its contract's check. */
-type Go<T> = (address: Address, message: Message, options: SendOptions) => Promise<T>;
+type Go<T> = (address: Address, message: Message, options: SendOptions, sender: Transmitter) => Promise<T>;
 
 const NO_OPTIONS = Object.freeze({});
 
@@ -104,7 +104,7 @@ export class RabbitTemplate {
       hasRoom: (bound) => writer?.hasRoom ?? !this.broker.publisher.backlog.exceeds(bound, 0.5),
       closing: this.broker.closing,
     }).run(payloads);
-    if (Symbol.asyncIterator in Object(payloads)) writer?.begin();
+    if (Symbol.asyncIterator in Object(payloads) || this.order.mustWait(exchange, options)) writer?.begin();
     writer?.flush();
     await sent;
   }
@@ -138,8 +138,8 @@ export class RabbitTemplate {
     payload: InputOf<C>,
     options: PublishOptions = NO_OPTIONS,
   ): Promise<void> {
-    return this.sendChecked(contract, payload, options, ({ exchange, routingKey }, message, terms) =>
-      this.transmit(this.sender, exchange, routingKey, message, terms),
+    return this.sendChecked(contract, payload, options, ({ exchange, routingKey }, message, terms, sender) =>
+      this.transmit(sender, exchange, routingKey, message, terms),
     );
   }
 
@@ -191,7 +191,7 @@ export class RabbitTemplate {
   }
 
   private sendBy(
-    sender: Pick<Sender, 'transmit'>,
+    sender: Transmitter,
     exchange: string,
     routingKey: string,
     message: Message,
@@ -205,14 +205,15 @@ export class RabbitTemplate {
       const composed = inWireForm(
         compose(exchange, routingKey, message, options, this.broker.options.template),
       );
-      return this.order.hold(composed, composed, options, (_, terms) => sender.transmit(composed, terms));
+      const later = sender === this.sender ? this.sender.forLater(options) : sender;
+      return this.order.hold(composed, composed, options, (_, terms) => later.transmit(composed, terms));
     } catch (error) {
       return Promise.reject(this.sender.refuse(options, error));
     }
   }
 
   private transmit(
-    sender: Pick<Sender, 'transmit'>,
+    sender: Transmitter,
     exchange: string,
     routingKey: string,
     message: Message,
@@ -235,10 +236,11 @@ export class RabbitTemplate {
       const send = prepareSend(contract, payload, given, this.broker.options.template.converter, requestId);
       const { check, options } = send;
       if (!isThenable(check.checked) && !this.order.mustWait(send.exchange, options))
-        return go(send, check.checked.message, options);
+        return go(send, check.checked.message, options, this.sender);
+      const later = this.sender.forLater(options);
       const ready = andThen(check.checked, (it) => it.message);
       return this.order.hold(addressed(send, check.message), ready, options, (it, left) =>
-        go(send, it, left),
+        go(send, it, left, later),
       );
     } catch (error) {
       return Promise.reject(this.sender.refuse(given, error));

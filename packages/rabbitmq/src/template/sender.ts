@@ -18,6 +18,8 @@ export type ConfirmCallback<Correlation = unknown> = (
 /** Told of each message that reached no queue, before the confirm callback. */
 export type ReturnsCallback = (returned: ReturnedMessage) => unknown;
 
+export type Transmitter = Pick<Sender, 'transmit'>;
+
 /** Takes composed messages to the broker: now, with a delay or through the outbox, under the caller's deadline and callbacks. */
 export class Sender {
   onConfirm?: ConfirmCallback<never>;
@@ -45,6 +47,14 @@ export class Sender {
       else resolve();
     });
     return promise;
+  }
+
+  /** What transmits a send that has to wait first. It stays in the transaction that is open now. */
+  forLater(options: SendOptions): Transmitter {
+    if (!options.transaction || !this.broker.options.outbox) return this;
+    const writer = new OutboxWriter(this.broker, options);
+    writer.begin();
+    return writer;
   }
 
   /** Tells the callbacks of a send that failed before it was queued, and returns its error. */
