@@ -42,7 +42,7 @@ export abstract class ChannelSource implements DeliverySource {
   readonly ended = this.end.promise;
   protected readonly writeOff = deferred();
   readonly writtenOff = this.writeOff.promise;
-  protected pipeline: Receive;
+  private readonly pipeline: Receive;
   /** Resolves once a requeued message would not come straight back. Without it, closing the channel requeues. */
   protected mayRequeue?: Promise<void>;
   private readonly acknowledger: Acknowledger;

@@ -1,5 +1,4 @@
 import type { DriverChannel, QueueInfo } from '../connection/driver.js';
-import { RETURNED, type Outcome } from '../delivery/step.js';
 import { ignore } from '../support/maybe-promise.js';
 import { endsWithin } from '../support/time.js';
 import { CANCELLED, ChannelSource, type SourceSettings } from './channel-source.js';
@@ -16,8 +15,6 @@ export interface ConsumerTerms {
   priority?: number;
   /** Called on the first delivery. */
   onActive?: () => void;
-  /** Asked on the first delivery. All wait for the answer, and go back unless it is yes. */
-  mayBegin?: () => Promise<boolean>;
 }
 
 /** What a container gives each of its consumers. */
@@ -46,7 +43,7 @@ export class Consumer extends ChannelSource {
       // The broker may revive a consumer that it cancelled, which amqplib has forgotten. So the channel goes too.
       if (!message) void this.abandon(CANCELLED);
       else if (this.accepting) {
-        if (this.received === 0) this.begin();
+        if (this.received === 0) this.terms.onActive?.();
         void this.receive(message);
       }
     });
@@ -74,14 +71,5 @@ export class Consumer extends ChannelSource {
     this.stopAccepting();
     await Promise.race([this.whenIdle(), this.ended]);
     await this.abandon(RENEWED);
-  }
-
-  private begin(): void {
-    const { onActive, mayBegin } = this.terms;
-    onActive?.();
-    if (!mayBegin) return;
-    const allowed = mayBegin().catch(() => false);
-    void allowed.then((yes) => (yes ? undefined : this.renew()));
-    this.pipeline = async (it): Promise<Outcome> => ((await allowed) ? this.settings.pipeline(it) : RETURNED);
   }
 }

@@ -3,7 +3,7 @@ import { ListenerState, type Phase } from '../delivery/listener-state.js';
 import { Reporter } from '../delivery/reporter.js';
 import type { Receive } from '../delivery/step.js';
 import { Gate } from '../delivery/gate/gate.js';
-import { Blockers } from '../retry/blocking-messages.js';
+import { BlockingMessages } from '../retry/blocking-messages.js';
 import { Parking } from '../retry/parking.js';
 import { sharedAbortController } from '../support/abort.js';
 import { RabbitError } from '../support/errors.js';
@@ -13,14 +13,14 @@ import { partitionedFeeds } from './partitions/partitioned-feeds.js';
 import { UnpartitionedFeed } from './partitions/unpartitioned-feed.js';
 import { composePipeline } from './pipeline.js';
 import type { ListenerPlan } from './plan/plan.js';
-import { QueueFeed } from './queue-feed.js';
+import { QueueFeed } from './subscription/queue-feed.js';
 import {
   Subscription,
   type Feed,
   type Subscriber,
   type SubscriptionObserver,
   type Terms,
-} from './subscription.js';
+} from './subscription/subscription.js';
 
 /** A listener is in the first of these phases that any of its subscriptions is in. */
 const PHASES: Phase['state'][] = ['recovering', 'starting', 'consuming', 'standing-by'];
@@ -36,7 +36,7 @@ export class ListenerContainer implements Subscriber {
   readonly reporter: Reporter;
   readonly gate: Gate;
   readonly parking: Parking;
-  readonly blockers: Blockers;
+  readonly blockingMessages: BlockingMessages;
   /** Composed at the first start, when the app's instrumentation is known. */
   private pipeline?: Receive;
   private run?: Run;
@@ -59,7 +59,7 @@ export class ListenerContainer implements Subscriber {
       broker.clock,
     );
     this.parking = new Parking(broker, plan.queue, plan.processors, plan.owner);
-    this.blockers = new Blockers(this.state);
+    this.blockingMessages = new BlockingMessages(this.state);
   }
 
   /** Resolves once it consumes or stands by. Rejects on a fault that will last, but keeps trying until stopped. */
@@ -96,11 +96,12 @@ export class ListenerContainer implements Subscriber {
     const { broker, plan } = this;
     const channel = await broker.consuming.openChannel();
     if (stop.aborted) return void channel.close();
-    const consumer = new Consumer(channel, terms, {
+    const pipeline = (this.pipeline ??= composePipeline(this));
+    const consumer: Consumer = new Consumer(channel, terms, {
       queue: broker.declarer.actualName(plan.queue),
       converter: plan.options.converter ?? broker.options.template.converter,
       plan,
-      pipeline: (this.pipeline ??= composePipeline(this)),
+      pipeline: terms.wrap?.(pipeline, () => void consumer.renew()) ?? pipeline,
       gate: this.gate,
       clock: broker.clock,
       stopping: stop,

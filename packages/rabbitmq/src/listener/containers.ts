@@ -7,7 +7,7 @@ import { identityOf } from '../topology/topology.js';
 import { ListenerContainer } from './container.js';
 import { contractsOf } from './plan/contract-bindings.js';
 import type { Endpoint } from './endpoint/endpoint.js';
-import type { LayeredListener } from './layers.js';
+import type { LayeredListener } from './plan/layers.js';
 import { planListener, type ListenerPlan, type PlanningContext } from './plan/plan.js';
 
 /** All the listeners of an app, and their common start and stop. */

@@ -9,11 +9,11 @@ import { deduplicateBatches, retryLeftOut } from '../idempotency/deduplicate-bat
 import { deduplicate } from '../idempotency/deduplicate-step.js';
 import { isPack } from '../message/pack.js';
 import { restoreRequestId } from '../broker/request-id.js';
-import type { Blockers } from '../retry/blocking-messages.js';
+import type { BlockingMessages } from '../retry/blocking-messages.js';
 import { brokerWait } from '../retry/broker-wait.js';
 import { CrashGuard } from '../retry/crash-guard/guard.js';
 import { CrashMarks } from '../retry/crash-guard/marks.js';
-import { outrunDeliveryLimit } from '../retry/delivery-limit-step.js';
+import { avoidDeliveryLimit } from '../retry/delivery-limit-step.js';
 import { crashQueue } from '../retry/helper-queues.js';
 import type { Parking } from '../retry/parking.js';
 import { recovery, type Recover } from '../retry/recovery.js';
@@ -24,7 +24,7 @@ import type { ListenerPlan } from './plan/plan.js';
 import { Replier } from './steps/replier.js';
 import { joinBatches } from './steps/batch.js';
 import { chooseHandler } from './steps/choose.js';
-import { keepOrder, usePermit, waitUntilWanted } from './steps/gate.js';
+import { keepOrder, usePermit, deferOpening } from './steps/gate.js';
 import { awaitManualAck } from './steps/manual-ack.js';
 import { observeAttempts } from './steps/observe.js';
 import { open, opened } from './steps/open.js';
@@ -39,12 +39,12 @@ export interface PipelineParts {
   readonly state: ListenerState;
   readonly reporter: Reporter;
   readonly parking: Parking;
-  readonly blockers: Blockers;
+  readonly blockingMessages: BlockingMessages;
 }
 
 /** The steps that a delivery passes, outermost first. One that a listener does not use is not there. */
 export function composePipeline(parts: PipelineParts): Receive {
-  const { plan, broker, gate, state, reporter, parking, blockers } = parts;
+  const { plan, broker, gate, state, reporter, parking, blockingMessages } = parts;
   const { options, endpoint, ordered, idempotent, queue, processors } = plan;
   const { clock, instrumentation, declarer } = broker;
   const { idempotencyStore: store, requestId } = broker.options;
@@ -60,17 +60,17 @@ export function composePipeline(parts: PipelineParts): Receive {
       : undefined;
   const keyOf = typeof ordered === 'object' ? ordered.key : undefined;
   const isCostly = ({ message }: Delivery): boolean => !!keyOf || afterReceive.length > 0 || isPack(message);
-  const rehearse = (delivery: Delivery): void => {
+  const trialOpen = (delivery: Delivery): void => {
     for (const it of [opened(delivery.with({}), afterReceive)].flat())
       if (keyOf) readKey(it, keyOf, 'ordered');
   };
   const consequence = ordered ? ', so that later messages now pass it' : '';
-  const putAway = answerFailures(
+  const answerOrRecover = answerFailures(
     replier,
     reporter,
     recovery({ recoverer: plan.recoverer, parking, state, reporter, consequence }),
   );
-  const recover: Recover = guard?.noteParked(putAway) ?? putAway;
+  const recover: Recover = guard?.noteParked(answerOrRecover) ?? answerOrRecover;
 
   const eachAttempt = chain<Handle>(
     [
@@ -95,7 +95,7 @@ export function composePipeline(parts: PipelineParts): Receive {
       advice: requestId ? [restoreRequestId(requestId), ...plan.advice] : plan.advice,
       gate,
       waitInBroker,
-      blockers: ordered ? blockers : undefined,
+      blockingMessages: ordered ? blockingMessages : undefined,
       recover,
       reporter,
       clock,
@@ -106,15 +106,15 @@ export function composePipeline(parts: PipelineParts): Receive {
     [
       plan.mayHavePartitions && undoRouting(reporter),
       plan.mayHaveDeliveryLimit &&
-        outrunDeliveryLimit({
+        avoidDeliveryLimit({
           found: () => declarer.actualArguments(queue),
           renew: waitInBroker,
           parking,
           reporter,
         }),
-      guard?.screen(plan.keepsOrder, isCostly, rehearse),
+      guard?.detectSuspects(plan.keepsOrder, isCostly, trialOpen),
       keyOf && plan.partitions !== undefined && route(parts, keyOf, plan.partitions),
-      waitUntilWanted(gate, isCostly),
+      deferOpening(gate, isCostly),
       open(afterReceive),
       plan.mayHavePartitions && applyQueueLimits(plan.definition, reporter, clock),
       plan.keepsOrder && keepOrder(gate, keyOf),

@@ -14,7 +14,7 @@ import { dispatchAmongContracts } from './endpoint/dispatch.js';
 import type { Endpoint } from './endpoint/endpoint.js';
 import type { Batch, IfTyped, Received, Returned, TypedListenerOptions } from './endpoint/handler-types.js';
 import { functionEndpoint } from './endpoint/invocation.js';
-import { layerListener } from './layers.js';
+import { layerListener } from './plan/layers.js';
 import { checkingResults } from './endpoint/result-check.js';
 
 /** Starts, stops, inspects and adds listeners at run time. The id given to a listener on several queues names them all. */
@@ -50,7 +50,7 @@ export class RabbitListenerRegistry {
    * a `messageId` it takes the one that has been failing longest. Resolves with whether a message was parked.
    */
   async park(id: string, messageId?: string): Promise<boolean> {
-    for (const { blockers } of this.find(id)) if (await blockers.park(messageId)) return true;
+    for (const { blockingMessages } of this.find(id)) if (await blockingMessages.park(messageId)) return true;
     return false;
   }
 

@@ -7,7 +7,7 @@ import type { Containers } from '../listener/containers.js';
 import { assertContractIsSet, assertContractsFit, contractsOf } from '../listener/plan/contract-bindings.js';
 import { dispatchAmong, dispatchAmongContracts } from '../listener/endpoint/dispatch.js';
 import type { Endpoint } from '../listener/endpoint/endpoint.js';
-import { layerListener, type LayeredListener } from '../listener/layers.js';
+import { layerListener, type LayeredListener } from '../listener/plan/layers.js';
 import type { ListenerOptions } from '../broker/options/listener-options.js';
 import { invalidOptions } from '../support/errors.js';
 import { parseOptions } from '../support/option-schemas.js';

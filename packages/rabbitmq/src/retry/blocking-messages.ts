@@ -13,12 +13,12 @@ export interface Retrying {
 }
 
 /** The failing messages that hold up an ordered listener, which an operator may give up. */
-export class Blockers {
+export class BlockingMessages {
   private readonly all = new Set<Retrying>();
 
   constructor(private readonly state: ListenerState) {}
 
-  /** Notes another failure. The first alone is a hiccup, and does not show in health. */
+  /** Notes another failure. A single failure does not show in health. */
   failed(retrying: Retrying): void {
     const { delivery, error } = retrying.latest;
     if (this.all.has(retrying)) {

@@ -24,7 +24,7 @@ interface LimitParts {
  * that starts counting afresh. Where that would break order, a spare copy is parked and the message stays in its
  * place, since the limit is a guess: a policy may have lifted it.
  */
-export function outrunDeliveryLimit({ found, renew, parking, reporter }: LimitParts): Step<Receive> {
+export function avoidDeliveryLimit({ found, renew, parking, reporter }: LimitParts): Step<Receive> {
   /** On the last two deliveries, since one may be lost on its way here. */
   function parkSpare(delivery: Delivery, deliveries: number, limit: number): void {
     if (deliveries < limit - 1 || deliveries > limit) return;

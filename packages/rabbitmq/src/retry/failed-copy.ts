@@ -25,7 +25,7 @@ export function failedCopy(
 ): Message {
   const { message, history, source, findings } = delivery;
   const { member } = findings;
-  const alone = member && sealMember(message, member.pack, processors);
+  const alone = member && memberAsMessage(message, member.pack, processors);
   return copyForResend(member ? (alone ?? member.pack.message) : message, {
     [Header.queue]: source.queue,
     [Header.failedIn]: history.failedIn,
@@ -46,7 +46,7 @@ export function isIncomplete(copy: Message): boolean {
  * A member as a message of its own. Nothing if the listener could not read that, or if it would lie open where
  * its pack did not, as for an app that only decrypts. The whole pack then stands for the member.
  */
-function sealMember(member: Message, pack: Delivery, processors: Processors): Message | undefined {
+function memberAsMessage(member: Message, pack: Delivery, processors: Processors): Message | undefined {
   try {
     const sealed = postProcess(member, processors.beforeSendPostProcessors);
     const readable = showsBodyOf(postProcess(sealed, processors.afterReceivePostProcessors), member);

@@ -13,14 +13,18 @@ interface RecoveryParts {
   parking: Parking;
   state: ListenerState;
   reporter: Reporter;
-  /** What the log adds about a message that has been put away. */
+  /** What the log adds about a message that has been given up. */
   consequence: string;
 }
 
-/** Puts away a message that will not be tried again. Until that has succeeded, the message stays unacked. */
+/** Gives the recoverer a message that will not be tried again. Until that has succeeded, the message stays unacked. */
 export function recovery({ recoverer, parking, state, reporter, consequence }: RecoveryParts): Recover {
   /** Gives where the copy went, or nothing if the listener stopped first. */
-  async function parkForSure(failure: Failure, exchange?: string, key?: string): Promise<string | undefined> {
+  async function parkUntilConfirmed(
+    failure: Failure,
+    exchange?: string,
+    key?: string,
+  ): Promise<string | undefined> {
     let place: string | undefined;
     await keepTrying(failure.delivery, state, async (): Promise<Outcome | Obstacle> => {
       try {
@@ -42,7 +46,7 @@ export function recovery({ recoverer, parking, state, reporter, consequence }: R
     }
     let parked: Promise<string | undefined> | undefined;
     const park: RecoveryContext['park'] = async (exchange, routingKey) => {
-      if (!(await (parked = parkForSure(failure, exchange, routingKey))))
+      if (!(await (parked = parkUntilConfirmed(failure, exchange, routingKey))))
         throw delivery.source.closing.reason;
     };
     try {
@@ -50,11 +54,14 @@ export function recovery({ recoverer, parking, state, reporter, consequence }: R
       await recoverer.recover(delivery.content, error, { ...context, park });
     } catch (thrown) {
       if (!parked) reporter.failed({ ...failure, error: thrown }, 'and so did its recoverer', 'error');
-      parked ??= parkForSure(failure);
+      parked ??= parkUntilConfirmed(failure);
     }
     const place = await parked;
     if (parked && !place) return RETURNED;
-    reporter.parked(failure, (place ? `parked in ${place}` : 'recovered') + consequence);
+    reporter.parked(
+      failure,
+      (place ? `parked in ${place}` : 'given to its recoverer, which parked no copy') + consequence,
+    );
     return DONE;
   };
 }

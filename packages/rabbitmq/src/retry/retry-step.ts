@@ -16,7 +16,7 @@ import { isRabbitError } from '../support/errors.js';
 import { andThen, deferred, isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { Clock } from '../support/time.js';
 import { advised, type AdviceFunction } from './advice.js';
-import type { Blockers, Retrying } from './blocking-messages.js';
+import type { BlockingMessages, Retrying } from './blocking-messages.js';
 import type { WaitInBroker } from './broker-wait.js';
 import { isWorthRetrying, waitAfter, type RetryPolicy } from './policy.js';
 import { isRejection } from './recoverers.js';
@@ -31,7 +31,7 @@ export interface RetryParts {
   gate: Gate;
   waitInBroker?: WaitInBroker;
   /** Given if the listener is ordered. */
-  blockers?: Blockers;
+  blockingMessages?: BlockingMessages;
   recover: Recover;
   reporter: Reporter;
   clock: Clock;
@@ -47,9 +47,10 @@ interface Again {
 
 type Conclusion = Outcome | Again;
 
-/** Makes attempts at a delivery, each with the gate's permit, until it is done or put away. No failure gets past it. */
+/** Makes attempts at a delivery, each with the gate's permit, until it is done or given to the recoverer. No failure gets past it. */
 export function retry(parts: RetryParts, next: Handle): Receive {
-  const { policy, retriesRequests, advice, gate, waitInBroker, blockers, recover, reporter, clock } = parts;
+  const { policy, retriesRequests, advice, gate, waitInBroker, blockingMessages, recover, reporter, clock } =
+    parts;
 
   function admit<T>(
     delivery: Delivery,
@@ -132,7 +133,7 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     let conclusion: Conclusion = first;
     while (conclusion.kind === 'again') {
       retrying.latest = conclusion.failure;
-      blockers?.failed(retrying);
+      blockingMessages?.failed(retrying);
       if (conclusion.wait > 0 && delivery.source.accepting) {
         const release = gate.held.hold(delivery);
         await clock.sleep(conclusion.wait, interrupt.signal);

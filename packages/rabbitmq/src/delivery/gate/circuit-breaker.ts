@@ -5,7 +5,7 @@ import { reasonOf } from '../../support/trace.js';
 export interface CircuitBreakerOptions {
   /** How many first attempts in a row must fail for it to open: 10 by default. */
   failures?: number;
-  /** How long it may stay open: 15 minutes by default. Keep it below the broker's consumer timeout. */
+  /** How long it may stay open: 15 minutes by default. */
   maxOpenTime?: number;
 }
 
@@ -17,8 +17,8 @@ export class CircuitBreaker {
   private readonly options: Required<CircuitBreakerOptions>;
   private failures = 0;
   private open?: { until: number; wait: number; nextTrial: number };
-  /** After the longest time open, it stays out of the way until the next success. */
-  private spent = false;
+  /** After `maxOpenTime`, it does not open again until a call has succeeded. */
+  private expired = false;
 
   constructor(
     { failures = 10, maxOpenTime = 900_000 }: CircuitBreakerOptions,
@@ -37,13 +37,13 @@ export class CircuitBreaker {
     const { until, nextTrial } = this.open;
     if (now < until) return Math.max(0, (busy ? until : Math.min(until, nextTrial)) - now);
     this.close();
-    this.spent = true;
+    this.expired = true;
     return 0;
   }
 
   succeeded(): void {
     this.failures = 0;
-    this.spent = false;
+    this.expired = false;
     if (this.open) this.close();
   }
 
@@ -53,7 +53,7 @@ export class CircuitBreaker {
       this.open.nextTrial = Math.max(this.open.nextTrial, now + this.open.wait);
       return true;
     }
-    if (this.spent || !isFirstAttempt || ++this.failures < this.options.failures) return false;
+    if (this.expired || !isFirstAttempt || ++this.failures < this.options.failures) return false;
     this.open = { until: now + this.options.maxOpenTime, wait: FIRST_WAIT, nextTrial: now + FIRST_WAIT };
     const reason = `${this.failures} messages in a row failed, so one at a time is tried. ${reasonOf(error)}`;
     this.state.raise(this, { state: 'paused', reason });

@@ -106,9 +106,9 @@ export class Gate implements SlotOwner {
   }
 
   /** Calls `open` once there is a use for another delivery, so that those that wait hold only their bytes. */
-  whenWanted(delivery: Delivery, open: Receive): MaybePromise<Outcome> {
+  openWhenReady(delivery: Delivery, open: Receive): MaybePromise<Outcome> {
     if (!this.mayStart(delivery)) return RETURNED;
-    if (this.unopened.isEmpty() && this.wantsMore()) return open(delivery);
+    if (this.unopened.isEmpty() && this.mayOpenMore()) return open(delivery);
     return new Promise((resolve) => {
       this.unopened.push({ delivery, start: (mayStart) => resolve(mayStart ? open(delivery) : RETURNED) });
       this.pump();
@@ -206,7 +206,7 @@ export class Gate implements SlotOwner {
     return paused || (this.isFull ? Infinity : (limiter?.wait(now) ?? 0));
   }
 
-  private wantsMore(): boolean {
+  private mayOpenMore(): boolean {
     const { ready, options } = this;
     if (this.held.isSpent) return false;
     if (this.breaker?.isOpen) return this.wait() === 0 && this.firstUnfailed() < 0;
@@ -227,7 +227,7 @@ export class Gate implements SlotOwner {
     this.pumping = true;
     let wait: number;
     do {
-      while (!this.unopened.isEmpty() && this.wantsMore()) this.unopened.shift()?.start(true);
+      while (!this.unopened.isEmpty() && this.mayOpenMore()) this.unopened.shift()?.start(true);
       wait = this.wait() || this.startNext();
     } while (wait === 0);
     this.pumping = false;

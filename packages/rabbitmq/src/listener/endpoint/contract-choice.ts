@@ -19,12 +19,12 @@ const titles = (routes: readonly ContractRoute[]): string =>
 export function assertDistinct(routes: readonly ContractRoute[]): void {
   const seen = new Map<string, ContractRoute>();
   for (const route of routes) {
-    const rival = seen.get(contractIdentity(route.contract));
+    const other = seen.get(contractIdentity(route.contract));
     seen.set(contractIdentity(route.contract), route);
-    if (!rival) continue;
-    const who = rival.name === route.name ? `${route.name} has` : `${rival.name} and ${route.name} have`;
+    if (!other) continue;
+    const who = other.name === route.name ? `${route.name} has` : `${other.name} and ${route.name} have`;
     throw invalidOptions(
-      rival.contract === route.contract
+      other.contract === route.contract
         ? `${who} the contract ${titleOf(route.contract)}, but a message has one handler. Remove one of them.`
         : `${who} two contracts ${titleOf(route.contract)} that cannot be told apart. Give each its own version or name.`,
     );

@@ -162,10 +162,10 @@ function routesOf(candidates: readonly Candidate[], owner: string): Route[] {
       ? [options.type].flat().flatMap((type) => [options.key].flat().map((key) => ({ type, key })))
       : [];
     for (const selector of options.isDefault ? [...selectors, {}] : selectors) {
-      const rival = routes.get(JSON.stringify(selector));
-      if (rival)
+      const other = routes.get(JSON.stringify(selector));
+      if (other)
         throw invalidOptions(
-          `${rival.name} and ${name} handle the same messages. Give each its own type or key.`,
+          `${other.name} and ${name} handle the same messages. Give each its own type or key.`,
         );
       routes.set(JSON.stringify(selector), { ...selector, name, endpoint });
     }

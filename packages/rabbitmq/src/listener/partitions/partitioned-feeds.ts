@@ -2,8 +2,8 @@ import { onAbort } from '../../support/abort.js';
 import { HelperName } from '../../support/helper-names.js';
 import type { PipelineParts } from '../pipeline.js';
 import type { ListenerPlan } from '../plan/plan.js';
-import type { QueueFeed } from '../queue-feed.js';
-import type { Feed, Terms } from '../subscription.js';
+import type { QueueFeed } from '../subscription/queue-feed.js';
+import type { Feed, Terms } from '../subscription/subscription.js';
 import { declarePartition } from './declare.js';
 import { handOverWhenPassedOver } from './hand-over.js';
 import { InstanceNumber } from './instance-number.js';
@@ -67,7 +67,7 @@ export function partitionedFeeds(
       return {
         ...partitionTerms(plan, index, count),
         priority: (plan.options.priority ?? 0) * numbers + (priorities?.[index] ?? 0),
-        hasRivals: !priorities && terms.hasRivals,
+        hasOtherConsumer: !priorities && terms.hasOtherConsumer,
         attach: (consumer) => void handOverWhenPassedOver(consumer, state),
       };
     },

@@ -95,7 +95,7 @@ export function route({ plan, broker, state }: RouteParts, keyOf: KeyFunction, c
       if (isRabbitError(error, 'INVALID_MESSAGE')) return failedForGood(error);
       // A partition that is full, or is electing a leader, needs only time.
       if (isRabbitError(error, 'NACKED', 'ABORTED')) return obstacle();
-      // A deleted one is left to its consumer. Declaring it at once would make RabbitMQ 3 keep that consumer, deaf.
+      // A deleted one is left to its consumer. Declaring it at once would make RabbitMQ 3 keep that consumer and never serve it.
       return obstacle(`a message cannot be moved to its partition. ${messageOf(error)}`);
     });
   }

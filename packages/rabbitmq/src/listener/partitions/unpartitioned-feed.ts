@@ -1,12 +1,13 @@
 import { listQueueNames } from '../../admin/queue-names.js';
 import type { QueueInfo } from '../../connection/driver.js';
 import type { Phase } from '../../delivery/listener-state.js';
+import { RETURNED, type Receive } from '../../delivery/step.js';
 import { isRabbitError } from '../../support/errors.js';
 import { HelperName } from '../../support/helper-names.js';
 import { MAX_PARTITIONS } from '../../topology/partitions.js';
 import type { Consumer } from '../consumer.js';
-import type { QueueFeed } from '../queue-feed.js';
-import type { Feed, Subscriber, Terms } from '../subscription.js';
+import type { QueueFeed } from '../subscription/queue-feed.js';
+import type { Feed, Subscriber, Terms } from '../subscription/subscription.js';
 import { partitionTerms } from './partitioned-feeds.js';
 
 /** A partition's consumer never cancels while it holds messages, so one with no consumer has none unacked. */
@@ -29,7 +30,7 @@ export class UnpartitionedFeed implements Feed {
 
   async prepare(): Promise<Terms | Phase> {
     const { plan, reporter } = this.subscriber;
-    const partitions = await this.survey();
+    const partitions = await this.inspectPartitions();
     if (!partitions.some(isInUse)) {
       // More may have been made since they were counted.
       if (this.count !== undefined) {
@@ -37,9 +38,8 @@ export class UnpartitionedFeed implements Feed {
         return this.prepare();
       }
       const terms = await this.own.prepare();
-      // A router may come in between. Only a delivery shows that none has the queue any more.
-      const mayBegin = async (): Promise<boolean> => !(await this.survey()).some(isInUse);
-      return partitions.length > 0 && 'queue' in terms ? { ...terms, mayBegin } : terms;
+      if (partitions.length === 0 || !('queue' in terms)) return terms;
+      return { ...terms, wrap: (pipeline, renew) => this.afterSecondCheck(pipeline, renew) };
     }
     if (this.count === undefined) {
       reporter.say(
@@ -58,6 +58,20 @@ export class UnpartitionedFeed implements Feed {
     this.own.ended();
   }
 
+  /** A router may have come in between. Only a delivery shows that none has the queue, so the first one checks again. */
+  private afterSecondCheck(next: Receive, renew: () => void): Receive {
+    let areUnused: Promise<boolean> | undefined;
+    const check = async (): Promise<boolean> => {
+      const unused = await this.inspectPartitions().then(
+        (partitions) => !partitions.some(isInUse),
+        () => false,
+      );
+      if (!unused) renew();
+      return unused;
+    };
+    return async (delivery) => ((await (areUnused ??= check())) ? next(delivery) : RETURNED);
+  }
+
   private async empty(index: number, count: number, info?: QueueInfo): Promise<void> {
     const { leftovers, subscriber } = this;
     const running = leftovers.get(index);
@@ -69,7 +83,7 @@ export class UnpartitionedFeed implements Feed {
     void consumer.ended.then(() => leftovers.delete(index));
   }
 
-  private async survey(): Promise<(QueueInfo | undefined)[]> {
+  private async inspectPartitions(): Promise<(QueueInfo | undefined)[]> {
     const { broker, plan } = this.subscriber;
     // The app's own queue may have a partition's name.
     if (broker.topology.queue(HelperName.partition(plan.queue, 0))?.own === false) return [];

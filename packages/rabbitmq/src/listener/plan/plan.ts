@@ -11,7 +11,7 @@ import { RepublishMessageRecoverer, type MessageRecoverer } from '../../retry/re
 import { invalidOptions } from '../../support/errors.js';
 import type { Queue } from '../../topology/queue.js';
 import type { Endpoint } from '../endpoint/endpoint.js';
-import type { LayeredListener } from '../layers.js';
+import type { LayeredListener } from './layers.js';
 import { assertSound } from './faults.js';
 
 /** A listener with every default resolved. */

@@ -7,10 +7,10 @@ import type { Gate } from '../../delivery/gate/gate.js';
 import { whenLoopIsFree } from '../../support/event-loop.js';
 
 /** Holds back a delivery that costs something to open, and those behind it, until the gate has a use for it. */
-export function waitUntilWanted(gate: Gate, isCostly: (delivery: Delivery) => boolean): Step<Receive> {
+export function deferOpening(gate: Gate, isCostly: (delivery: Delivery) => boolean): Step<Receive> {
   return (next) => (delivery) =>
     !delivery.findings.fault && (isCostly(delivery) || gate.hasUnopened)
-      ? gate.whenWanted(delivery, next)
+      ? gate.openWhenReady(delivery, next)
       : next(delivery);
 }
 

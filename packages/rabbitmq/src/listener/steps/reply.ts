@@ -24,7 +24,7 @@ export function sendResult(
       return (
         replier.send(delivery, reply)?.then(
           () => DONE,
-          (error) => persist(delivery, reply, error),
+          (error) => keepSending(delivery, reply, error),
         ) ?? DONE
       );
     } catch (error) {
@@ -33,7 +33,7 @@ export function sendResult(
   }
 
   /** The handler's work is done, so a broker that is away or blocking is waited for. */
-  function persist(delivery: Delivery, reply: Message, firstError: unknown): Promise<Outcome> {
+  function keepSending(delivery: Delivery, reply: Message, firstError: unknown): Promise<Outcome> {
     const judge = (error: unknown): Outcome | Obstacle => {
       const waits = isRabbitError(error, 'PUBLISH_TIMEOUT', 'BUFFER_FULL');
       if (delivery.isRequest && (leadsNowhere(error) || (waits && hasExpired(delivery)))) {

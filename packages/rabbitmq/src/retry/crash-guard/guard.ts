@@ -9,7 +9,7 @@ import { whenLoopIsFree } from '../../support/event-loop.js';
 import { andThen, deferred, type MaybePromise } from '../../support/maybe-promise.js';
 import { systemClock } from '../../support/time.js';
 import type { CrashMarks } from './marks.js';
-import { CrashTurns } from './scheduler.js';
+import { SuspectScheduler } from './scheduler.js';
 import type { Recover } from '../recovery.js';
 
 const SUSPECT_AFTER_DELIVERIES = 2;
@@ -24,10 +24,10 @@ const PARKED = 1000;
 const ACK_TIME = 100;
 const PARKING_TIME = 500;
 
-type Rehearse = (delivery: Delivery) => void;
+type TrialOpen = (delivery: Delivery) => void;
 
 /** The marks of the calls that share a key in this process: equal messages, or the members of a pack. */
-interface Watch {
+interface RunningCalls {
   calls: number;
   marked: Promise<unknown>;
   crashes: number;
@@ -37,29 +37,33 @@ interface Watch {
 let parkingOver: Promise<void> | undefined;
 
 /**
- * Parks a message that keeps killing the process. A delivery count cannot convict, since every restart raises it
+ * Parks a message that keeps killing the process. A delivery count proves nothing, since every restart raises it
  * for all prefetched messages. So a much-delivered message gets a mark before it is opened or handled, which is
- * wiped when that ends in any way. A mark that survives is a crash.
+ * removed when that ends in any way. A mark that survives is a crash.
  */
 export class CrashGuard {
-  private readonly watches = new Map<string, Watch>();
-  private readonly turns: CrashTurns;
+  private readonly running = new Map<string, RunningCalls>();
+  private readonly scheduler: SuspectScheduler;
 
   constructor(
     private readonly marks: CrashMarks,
     state: ListenerState,
   ) {
-    this.turns = new CrashTurns(state);
+    this.scheduler = new SuspectScheduler(state);
   }
 
-  /** Picks out the suspects before anything is decoded. `rehearse` opens a costly one and throws the result away. */
-  screen(keepsOrder: boolean, isCostly: (delivery: Delivery) => boolean, rehearse: Rehearse): Step<Receive> {
+  /** Picks out the suspects before anything is decoded. `trialOpen` opens a costly one and throws the result away. */
+  detectSuspects(
+    keepsOrder: boolean,
+    isCostly: (delivery: Delivery) => boolean,
+    trialOpen: TrialOpen,
+  ): Step<Receive> {
     let latest: Promise<Delivery> | undefined;
     return (next) => (delivery) => {
       const isSuspect = deliveriesOf(delivery) >= SUSPECT_AFTER_DELIVERIES;
       if (!isSuspect && !latest) return next(delivery);
       const examined = isSuspect
-        ? this.examine(delivery, isCostly(delivery) ? rehearse : undefined)
+        ? this.examine(delivery, isCostly(delivery) ? trialOpen : undefined)
         : Promise.resolve(delivery);
       const run = (it: Delivery): MaybePromise<Outcome> =>
         andThen(next(it), (outcome) => this.forget(it, outcome));
@@ -79,7 +83,7 @@ export class CrashGuard {
     return this.marked(keyOf(delivery, suspicion), delivery, () => next(delivery, attempt));
   };
 
-  /** Notes that a member has been put away for its crashes, so that it is not put away again. */
+  /** Notes that a member has been parked for its crashes, so that it is not parked again. */
   noteParked(recover: Recover): Recover {
     return async (failure) => {
       const outcome = await recover(failure);
@@ -92,27 +96,27 @@ export class CrashGuard {
     };
   }
 
-  /** Wipes the marks that a settled message has left. */
+  /** Removes the marks that a settled message has left. */
   private async forget(
     { source, findings: { suspicion, fault } }: Delivery,
     outcome: Outcome,
   ): Promise<Outcome> {
     if (!suspicion || outcome.kind === 'returned' || !(suspicion.crashes > 0 || fault)) return outcome;
-    const wipe = (): Promise<void> | void =>
+    const remove = (): Promise<void> | void =>
       source.lost.aborted ? undefined : this.marks.forget(suspicion.fingerprint);
-    if (this.marks.highest(suspicion.fingerprint) < CRASHES_TO_PARK) await wipe();
-    // Those that convicted it go only once its ack is out, or a crash in between would start it afresh.
-    else source.finishBeforeClose(systemClock.sleep(ACK_TIME).then(wipe));
+    if (this.marks.highest(suspicion.fingerprint) < CRASHES_TO_PARK) await remove();
+    // Those that had it parked go only once its ack is out, or a crash in between would start it afresh.
+    else source.finishBeforeClose(systemClock.sleep(ACK_TIME).then(remove));
     return outcome;
   }
 
-  private async examine(delivery: Delivery, rehearse?: Rehearse): Promise<Delivery> {
+  private async examine(delivery: Delivery, trialOpen?: TrialOpen): Promise<Delivery> {
     const fingerprint = fingerprintOf(delivery.message);
     await this.marks.synchronize();
     const crashes = this.crashesOf(fingerprint);
-    const survive = (): Outcome => {
+    const open = (): Outcome => {
       try {
-        rehearse?.(delivery);
+        trialOpen?.(delivery);
       } catch {
         // It will fail again when it is opened for good.
       }
@@ -120,11 +124,11 @@ export class CrashGuard {
     };
     // One that has crashed in a call has been opened before.
     const opened =
-      rehearse && crashes === 0
+      trialOpen && crashes === 0
         ? await this.marked(
             `${fingerprint}:open`,
             delivery,
-            () => whenLoopIsFree(survive),
+            () => whenLoopIsFree(open),
             CRASHES_TO_PARK_UNOPENED,
           )
         : undefined;
@@ -136,7 +140,7 @@ export class CrashGuard {
 
   /** The mark of a call that is running is no crash. */
   private crashesOf(key: string): number {
-    return this.watches.get(key)?.crashes ?? this.marks.read(key);
+    return this.running.get(key)?.crashes ?? this.marks.read(key);
   }
 
   private async marked(
@@ -159,34 +163,34 @@ export class CrashGuard {
 
     const ended = deferred();
     if (crashes >= CRASHES_TO_SINGLE_OUT) {
-      await this.turns.wait({
+      await this.scheduler.wait({
         isLastChance: crashes >= limit - 1,
         closing: source.closing,
         ended: ended.promise,
-        pardon: () => this.marks.write(key, crashes),
+        unmark: () => this.marks.write(key, crashes),
       });
       if (!source.accepting) {
         ended.resolve();
         return RETURNED;
       }
-    } else this.turns.letGoFirst(ended.promise);
-    const watch = this.watches.get(key) ?? { calls: 0, crashes, marked: this.marks.write(key, crashes + 1) };
-    this.watches.set(key, watch);
-    watch.calls++;
+    } else this.scheduler.letGoFirst(ended.promise);
+    const shared = this.running.get(key) ?? { calls: 0, crashes, marked: this.marks.write(key, crashes + 1) };
+    this.running.set(key, shared);
+    shared.calls++;
     // A handler that outlives its channel has not crashed, and may never end.
     const stopWatching = onAbort(source.lost, ended.resolve);
-    const wiped = ended.promise.then(async () => {
+    const removed = ended.promise.then(async () => {
       stopWatching();
-      if (--watch.calls > 0) return;
-      this.watches.delete(key);
+      if (--shared.calls > 0) return;
+      this.running.delete(key);
       // A call that outlasts the broker's consumer timeout would come back for ever too.
-      await this.marks.write(key, source.timedOut ? watch.crashes + 1 : 0);
+      await this.marks.write(key, source.timedOut ? shared.crashes + 1 : 0);
     });
-    await watch.marked;
+    await shared.marked;
     await parkingOver;
     const outcome = source.lost.aborted ? RETURNED : await work();
     ended.resolve();
-    await wiped;
+    await removed;
     return outcome;
   }
 }

@@ -21,7 +21,7 @@ export interface MarksBroker {
 type Mark = { count: number; at: number };
 type Marks = Map<string, Mark>;
 
-const PATIENCE = 2000;
+const TIMEOUT = 2000;
 const LONGEST_PAUSE = 30;
 const LIFETIME = 86_400_000;
 const stored = z.record(z.string(), z.object({ count: z.int(), at: z.number() }));
@@ -35,7 +35,7 @@ export class CrashMarks {
   private known: Marks = new Map();
   private readonly changes = new Map<string, number>();
   private latest: Promise<void> = Promise.resolve();
-  /** The exchange that has not begun yet, which takes along all changes until it does. */
+  /** The swap that has not begun yet, which takes along all changes until it does. */
   private upcoming?: Promise<void>;
 
   constructor(
@@ -49,7 +49,7 @@ export class CrashMarks {
     return this.changes.get(key) ?? this.known.get(key)?.count ?? 0;
   }
 
-  /** A count of 0 wipes the mark. */
+  /** A count of 0 removes the mark. */
   write(key: string, count: number): Promise<void> {
     this.changes.set(key, count);
     return this.synchronize();
@@ -60,7 +60,7 @@ export class CrashMarks {
     return Math.max(0, ...this.knownWith(prefix).map(([, { count }]) => count));
   }
 
-  /** Wipes the known marks whose keys begin like this. */
+  /** Removes the known marks whose keys begin like this. */
   async forget(prefix: string): Promise<void> {
     await Promise.all(this.knownWith(prefix).map(([key]) => this.write(key, 0)));
   }
@@ -75,23 +75,23 @@ export class CrashMarks {
     this.upcoming ??= this.latest = this.latest.then(async () => {
       await broker.changes.until(() => broker.canPublish, broker.closing);
       this.upcoming = undefined;
-      const deadline = performance.now() + PATIENCE;
-      const exchange = (): Promise<boolean> =>
+      const deadline = performance.now() + TIMEOUT;
+      const swap = (): Promise<boolean> =>
         broker.declarer
-          .call(`Queue "${this.queue.name}"`, (channel) => this.exchange(channel))
+          .call(`Queue "${this.queue.name}"`, (channel) => this.swap(channel))
           .catch((error: Error) => {
             if (messageOf(error.cause ?? error).includes('exclusive use')) return false;
             this.reporter.say('warn', `cannot keep the marks of its crash guard. ${messageOf(error)}`);
             return true;
           });
-      while (!(await exchange()) && performance.now() < deadline)
+      while (!(await swap()) && performance.now() < deadline)
         await systemClock.sleep(LONGEST_PAUSE * Math.random());
     });
-    if (broker.canPublish) await broker.finishBeforeClose(endsWithin(PATIENCE, this.upcoming));
+    if (broker.canPublish) await broker.finishBeforeClose(endsWithin(TIMEOUT, this.upcoming));
   }
 
   /** False if another instance has the marks just now. */
-  private async exchange(channel: DriverChannel): Promise<boolean> {
+  private async swap(channel: DriverChannel): Promise<boolean> {
     const { name } = this.queue;
     if ((await channel.declareQueue(name, this.queue)).consumerCount > 0) return false;
     try {

@@ -10,20 +10,20 @@ const HEAD_START = 5000;
 /** A call that one more crash would park goes first, and has longer to show that it is not the cause. */
 const LAST_CHANCE = { quietTime: 500, headStart: 30_000 };
 
-export interface Turn {
+export interface SuspectCall {
   isLastChance: boolean;
   closing: AbortSignal;
   ended: Promise<void>;
   /** Takes back the call's mark. */
-  pardon(): Promise<void>;
+  unmark(): Promise<void>;
 }
 
 // A crash ends all listeners, so they share these.
-let nextTurn: Promise<unknown> = Promise.resolve();
-let blamed: Turn | undefined;
+let nextStart: Promise<unknown> = Promise.resolve();
+let latestStarted: SuspectCall | undefined;
 
 /** Starts the calls that have crashed beside others one after another, so that a crash is blamed on the latest alone. */
-export class CrashTurns {
+export class SuspectScheduler {
   /** One call of each listener is in line at a time, so that no listener waits for all of another's. */
   private inLine: Promise<unknown> = Promise.resolve();
 
@@ -32,37 +32,38 @@ export class CrashTurns {
   /** Gives a call that is not singled out its head start too, since its crash would be blamed on one that is. */
   letGoFirst(ended: Promise<void>): void {
     const headStart = endsWithin(HEAD_START, ended);
-    nextTurn = nextTurn.then(() => headStart);
+    nextStart = nextStart.then(() => headStart);
   }
 
   /** Resolves when the call may start, or its listener is closing. */
-  async wait(turn: Turn): Promise<void> {
-    const { quietTime, headStart } = turn.isLastChance
+  async wait(call: SuspectCall): Promise<void> {
+    const { quietTime, headStart } = call.isLastChance
       ? LAST_CHANCE
       : { quietTime: QUIET_TIME, headStart: HEAD_START };
-    await systemClock.sleep(quietTime, turn.closing);
-    if (turn.closing.aborted) return;
+    await systemClock.sleep(quietTime, call.closing);
+    if (call.closing.aborted) return;
 
     const closed = deferred();
-    const stopWatching = onAbort(turn.closing, closed.resolve);
+    const stopWatching = onAbort(call.closing, closed.resolve);
     this.inLine = this.inLine.then(() => {
-      const begun = nextTurn.then(() => (turn.closing.aborted ? undefined : blame(turn)));
-      nextTurn = begun.then(() => endsWithin(headStart, turn.ended));
+      const begun = nextStart.then(() => (call.closing.aborted ? undefined : takeOverMark(call)));
+      nextStart = begun.then(() => endsWithin(headStart, call.ended));
       return begun;
     });
-    this.state.raise(turn, {
+    this.state.raise(call, {
       state: 'blocked',
       reason: 'the process has crashed repeatedly, so the messages under suspicion are tried one at a time.',
     });
     await Promise.race([this.inLine, closed.promise]);
-    this.state.clear(turn);
+    this.state.clear(call);
     stopWatching();
   }
 }
 
-async function blame(turn: Turn): Promise<void> {
-  const previous = blamed;
-  blamed = turn;
-  void turn.ended.then(() => blamed === turn && (blamed = undefined));
-  await previous?.pardon();
+/** Only the call that started last keeps its mark. */
+async function takeOverMark(call: SuspectCall): Promise<void> {
+  const previous = latestStarted;
+  latestStarted = call;
+  void call.ended.then(() => latestStarted === call && (latestStarted = undefined));
+  await previous?.unmark();
 }

@@ -3,7 +3,7 @@ import type { Broker } from '../../broker/broker.js';
 import type { Delivery } from '../../delivery/delivery.js';
 import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../../delivery/step.js';
 import type { Containers } from '../../listener/containers.js';
-import { layerListener } from '../../listener/layers.js';
+import { layerListener } from '../../listener/plan/layers.js';
 import { RetryInterceptorBuilder } from '../../retry/builder.js';
 import { isRabbitError } from '../../support/errors.js';
 import { ignore } from '../../support/maybe-promise.js';

@@ -1,13 +1,14 @@
-import { explainRefusal, isLasting } from '../admin/refusals.js';
-import { ReplyCode, replyCodeOf } from '../connection/driver.js';
-import type { Phase } from '../delivery/listener-state.js';
-import { messageOf, type RabbitError } from '../support/errors.js';
-import type { LogLevel } from '../support/log.js';
-import type { MaybePromise } from '../support/maybe-promise.js';
-import { backoff, FlapGuard, systemClock } from '../support/time.js';
-import { CANCELLED } from './channel-source.js';
-import { RENEWED, type Consumer, type ConsumerTerms } from './consumer.js';
-import type { PipelineParts } from './pipeline.js';
+import { explainRefusal, isLasting } from '../../admin/refusals.js';
+import { ReplyCode, replyCodeOf } from '../../connection/driver.js';
+import type { Phase } from '../../delivery/listener-state.js';
+import type { Receive } from '../../delivery/step.js';
+import { messageOf, type RabbitError } from '../../support/errors.js';
+import type { LogLevel } from '../../support/log.js';
+import type { MaybePromise } from '../../support/maybe-promise.js';
+import { backoff, FlapGuard, systemClock } from '../../support/time.js';
+import { CANCELLED } from '../channel-source.js';
+import { RENEWED, type Consumer, type ConsumerTerms } from '../consumer.js';
+import type { PipelineParts } from '../pipeline.js';
 import { supervise } from './supervision.js';
 
 const STANDBY_INTERVAL = 500;
@@ -19,7 +20,9 @@ export const STANDING_BY: Phase = { state: 'standing-by', reason: 'another consu
 /** How to consume a queue on the broker. */
 export interface Terms extends ConsumerTerms {
   /** Whether a consumer that excludes this one is there already. */
-  hasRivals?: boolean;
+  hasOtherConsumer?: boolean;
+  /** Wraps the pipeline for this consumer alone. `renew` replaces the consumer. */
+  wrap?(pipeline: Receive, renew: () => void): Receive;
   /** Starts what is to last as long as the consumer. */
   attach?(consumer: Consumer): MaybePromise<void>;
 }
@@ -104,7 +107,7 @@ export class Subscription {
     if ('state' in terms) return this.become(terms);
 
     // The broker does not say which consumer of a single-active queue is the active one; a delivery does.
-    let active = !terms.hasRivals;
+    let active = !terms.hasOtherConsumer;
     const onActive = (): void => {
       active = true;
       this.become({ state: 'consuming' });
@@ -124,8 +127,7 @@ export class Subscription {
 
   private async untilEnded(consumer: Consumer): Promise<void> {
     const { broker } = this.subscriber;
-    // It holds nothing, so a new channel costs nothing even if the queue was only quiet.
-    if (await supervise(consumer, this.subscriber)) await consumer.renew();
+    await supervise(consumer, this.subscriber);
     const reason = await consumer.ended;
     if (this.stop.aborted || reason === RENEWED) return;
     this.become({ state: 'recovering', reason: broker.whyUnavailable() ?? reason });

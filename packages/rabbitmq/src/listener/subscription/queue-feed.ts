@@ -1,8 +1,8 @@
-import type { Phase } from '../delivery/listener-state.js';
-import { returnDueRetries } from '../retry/due-retries.js';
-import { returnRoute, waitingQueues } from '../retry/helper-queues.js';
-import type { Consumer } from './consumer.js';
-import type { PipelineParts } from './pipeline.js';
+import type { Phase } from '../../delivery/listener-state.js';
+import { returnDueRetries } from '../../retry/due-retries.js';
+import { returnRoute, waitingQueues } from '../../retry/helper-queues.js';
+import type { Consumer } from '../consumer.js';
+import type { PipelineParts } from '../pipeline.js';
 import { STANDING_BY, type Feed, type Terms } from './subscription.js';
 
 /** The listener's own queue. */
@@ -14,7 +14,7 @@ export class QueueFeed implements Feed {
 
   async prepare(): Promise<Terms | Phase> {
     const terms = await this.declare();
-    return terms.hasRivals && this.parts.plan.options.exclusive ? STANDING_BY : terms;
+    return terms.hasOtherConsumer && this.parts.plan.options.exclusive ? STANDING_BY : terms;
   }
 
   ended(): void {
@@ -24,12 +24,12 @@ export class QueueFeed implements Feed {
   /** Declares what the listener needs. */
   async declare(): Promise<Terms> {
     const { broker, plan } = this.parts;
-    const hasRivals = broker.options.declare && (await this.declareQueues());
+    const hasOtherConsumer = broker.options.declare && (await this.declareQueues());
     return {
       queue: broker.declarer.actualName(plan.queue),
       prefetch: plan.prefetch,
       priority: plan.options.priority,
-      hasRivals,
+      hasOtherConsumer,
       attach: plan.dueQueue && ((consumer): Promise<void> => this.returnDueRetries(consumer)),
     };
   }
@@ -38,17 +38,16 @@ export class QueueFeed implements Feed {
   private async declareQueues(): Promise<boolean> {
     const { broker, plan, parking } = this.parts;
     const { declarer, renewal, topology } = broker;
-    const { queue, definition, retry, dueQueue } = plan;
+    const { queue, definition, retry, dueQueue, singleConsumer } = plan;
     // Asking about a temporary queue would keep it from expiring. Such a queue has no retry queues.
     const owner = retry.mode === 'stateful' ? queue : undefined;
     renewal.watch([parking.fallback.queue.name, ...waitingQueues(plan)], owner);
     if (this.mayBeDeleted) await declarer.declare(topology.leadingTo(queue));
     this.mayBeDeleted = true;
 
-    const single = plan.options.exclusive || definition?.singleActiveConsumer;
     // A misspelt name should fail before helper queues are named after it.
     const info =
-      single || !definition
+      singleConsumer || !definition
         ? await declarer.call(`Queue "${queue}" of ${plan.id}`, (it) =>
             it.checkQueue(declarer.actualName(queue)),
           )
@@ -59,7 +58,7 @@ export class QueueFeed implements Feed {
       retry.mode === 'stateful' && declarer.declare(returnRoute(queue)),
       dueQueue && declarer.declare([dueQueue, ...returnRoute(dueQueue.name)]),
     ]);
-    return !!single && !!info?.consumerCount;
+    return singleConsumer && !!info?.consumerCount;
   }
 
   /** For as long as the consumer lasts. */

@@ -1,4 +1,4 @@
-import type { QueueInfo } from '../connection/driver.js';
+import type { QueueInfo } from '../../connection/driver.js';
 
 const CHECKS = 2;
 /** A standby looks the same, since a single-active quorum queue counts only its active consumer. */
@@ -8,7 +8,7 @@ const CHECKS_IF_NEVER_SERVED = 6;
  * Tells, from checks in a row, that the broker has stopped serving a consumer whose channel looks healthy. A quorum
  * queue can do so after a leader election, and on RabbitMQ 3 after it was deleted and at once declared again.
  */
-export class Starvation {
+export class StallDetector {
   private checks = 0;
   private waiting = 0;
 

@@ -2,7 +2,7 @@ import { expect, it, jest } from '@jest/globals';
 import { Queue, RepublishMessageRecoverer, type MessageContext } from 'nestjs-warren';
 import { until } from '#servers';
 import { AmqplibChannel } from '../src/connection/amqplib-channel.js';
-import { Starvation } from '../src/listener/starvation.js';
+import { StallDetector } from '../src/listener/subscription/stall-detector.js';
 import { quickRetry, useHarness } from './support/harness.js';
 import { gate, Inbox } from './support/inbox.js';
 import { numbers } from './support/values.js';
@@ -16,8 +16,8 @@ it.each([
   ['was never served, if the backlog shrinks at times', 0, 1, [5, 6, 7, 8, 7, 8, 9, 9, 9], 0],
   ['was never served, beside other consumers', 0, 2, [3, 3, 3, 3, 3, 3, 3], 0],
 ])('counts the checks until it renews a consumer that %s', (_, received, consumerCount, depths, checks) => {
-  const starvation = new Starvation();
-  const shown = depths.map((messageCount) => starvation.isShownBy(received, { messageCount, consumerCount }));
+  const stalls = new StallDetector();
+  const shown = depths.map((messageCount) => stalls.isShownBy(received, { messageCount, consumerCount }));
   expect(shown.indexOf(true) + 1).toBe(checks);
 });
 
@@ -38,7 +38,7 @@ it('renews a consumer whose acks the broker has lost, and leaves alone standbys 
   consume.mockClear();
   await registry.register({ id: 'quiet', queues: 'quiet', prefetch: 1 }, note);
   await registry.register({ id: 'active', queues: 'single' }, note);
-  await registry.register({ id: 'starved', queues: 'shared', prefetch: 1, priority: 1 }, note);
+  await registry.register({ id: 'stalled', queues: 'shared', prefetch: 1, priority: 1 }, note);
   await registry.register({ id: 'standby', queues: 'single' }, note);
   await registry.register({ id: 'other', queues: 'shared' }, note);
   // Renewing the only consumer of an auto-delete queue would delete the queue.

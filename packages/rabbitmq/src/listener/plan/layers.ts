@@ -1,21 +1,21 @@
-import { invalidOptions } from '../support/errors.js';
-import { parseOptions } from '../support/option-schemas.js';
-import { Binding } from '../topology/binding.js';
+import { invalidOptions } from '../../support/errors.js';
+import { parseOptions } from '../../support/option-schemas.js';
+import { Binding } from '../../topology/binding.js';
 import {
   assertAllSet,
   nameOf,
   valuesAmong,
   withoutUndefined,
   type Declarable,
-} from '../topology/declarable.js';
-import { nameFault } from '../topology/rules.js';
+} from '../../topology/declarable.js';
+import { nameFault } from '../../topology/rules.js';
 import {
   listenerSchema,
   type ContainerOptions,
   type ListenerOptions,
   type ListenerOverride,
-} from '../broker/options/listener-options.js';
-import { assertContractIsSet, contractBindings } from './plan/contract-bindings.js';
+} from '../../broker/options/listener-options.js';
+import { assertContractIsSet, contractBindings } from './contract-bindings.js';
 
 export interface ListenerLayers {
   listenerDefaults: ContainerOptions;
