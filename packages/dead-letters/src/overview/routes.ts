@@ -1,19 +1,10 @@
-import { Binding, CustomExchange, routeMessage, type RoutingTable } from 'nestjs-warren';
-import { settingsOf, type ManagementApi, type QueueDefinition } from '../../../rabbitmq/src/internal.js';
-
-interface ListedExchange {
-  name: string;
-  type: string;
-  arguments: Record<string, unknown>;
-}
-
-interface ListedBinding {
-  source: string;
-  destination: string;
-  destination_type: 'queue' | 'exchange';
-  routing_key: string;
-  arguments: Record<string, unknown>;
-}
+import { CustomExchange, routeMessage, type Binding, type RoutingTable } from 'nestjs-warren';
+import {
+  readRouting,
+  settingsOf,
+  type ManagementApi,
+  type QueueDefinition,
+} from '../../../rabbitmq/src/internal.js';
 
 /** The exchanges and bindings of a vhost. */
 export interface Routes extends RoutingTable {
@@ -22,19 +13,14 @@ export interface Routes extends RoutingTable {
 }
 
 export async function readRoutes(api: ManagementApi): Promise<Routes> {
-  const [exchanges, listed] = await Promise.all([
-    api.list<ListedExchange>('exchanges', { disable_stats: 'true' }),
-    api.list<ListedBinding>('bindings'),
-  ]);
+  const found = await readRouting(api);
   const byName = new Map(
-    exchanges.map((it) => [it.name, new CustomExchange(it.name, it.type, { arguments: it.arguments })]),
+    Array.from(found.exchanges, ([name, it]) => [
+      name,
+      new CustomExchange(name, it.type, { arguments: it.arguments }),
+    ]),
   );
-  const bindings = listed
-    .filter(({ source }) => source !== '')
-    .map(({ source, destination, destination_type: type, routing_key: key, arguments: args }) => {
-      const target = type === 'queue' ? { queue: destination } : { destinationExchange: destination };
-      return new Binding({ exchange: source, key, arguments: args, ...target });
-    });
+  const bindings = found.bindings.filter(({ exchange }) => exchange !== '');
   const bySource = new Map<string, Binding[]>(bindings.map(({ exchange }) => [exchange, []]));
   for (const binding of bindings) bySource.get(binding.exchange)?.push(binding);
   return { bindings, exchange: (name) => byName.get(name), bindingsFrom: (name) => bySource.get(name) ?? [] };

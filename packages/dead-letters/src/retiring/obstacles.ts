@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import {
   countQueues,
   ignore,
-  isBlank,
+  looksIdle,
   parseHelperName,
   settingsOf,
   type Broker,
@@ -58,7 +58,7 @@ async function dependedOn(broker: Broker, queue: string, { dependants }: Invento
   // Only its own connection may ask about an exclusive queue.
   const shared = new Map(dependants.flatMap((it) => (it.exclusive ? [] : [[it.name, it]])));
   const counts = await countQueues(broker, [...shared.keys()], (name) => shared.get(name));
-  const idle = new Set([...shared.keys()].filter((_, index) => !counts[index] || isBlank(counts[index])));
+  const idle = new Set([...shared.keys()].filter((_, index) => !counts[index] || looksIdle(counts[index])));
   return dependants
     .filter(({ name }) => !idle.has(name))
     .map(({ name }) => `Queue "${name}" has messages or consumers, and its dead letters need "${queue}".`);

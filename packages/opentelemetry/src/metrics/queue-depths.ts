@@ -15,7 +15,7 @@ import {
   brokerOf,
   countQueues,
   endsWithin,
-  isBlank,
+  looksIdle,
   ManagementApi,
   type Broker,
 } from '../../../rabbitmq/src/internal.js';
@@ -130,8 +130,8 @@ export class QueueDepths implements GaugeSource {
     if (this.forbidden.has(key)) return readStatistics(broker, queue);
     // Finding out a queue's type may take a declaration.
     const typeOf = broker.options.declare ? undefined : (): Queue | undefined => broker.topology.queue(queue);
-    if (isBlank(info) && !this.idle.has(key)) [info] = await countQueues(broker, [queue], typeOf);
-    if (isBlank(info)) this.idle.add(key);
+    if (looksIdle(info) && !this.idle.has(key)) [info] = await countQueues(broker, [queue], typeOf);
+    if (looksIdle(info)) this.idle.add(key);
     else this.idle.delete(key);
     return info;
   }

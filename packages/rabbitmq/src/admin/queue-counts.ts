@@ -9,7 +9,7 @@ const TRIES = 8;
 
 type Define = (queue: string) => QueueDefinition | undefined | Promise<QueueDefinition | undefined>;
 
-export const isBlank = (info?: QueueInfo): boolean => info?.messageCount === 0 && info.consumerCount === 0;
+export const looksIdle = (info?: QueueInfo): boolean => info?.messageCount === 0 && info.consumerCount === 0;
 
 /**
  * The counts of each queue, or nothing for one that does not exist. The broker reports no messages and no
@@ -22,12 +22,12 @@ export async function countQueues(
 ): Promise<(QueueInfo | undefined)[]> {
   await broker.whenReady();
   const first = await Promise.all(queues.map((queue) => broker.declarer.queueInfo(queue)));
-  const blank = queues.filter((_, index) => isBlank(first[index]));
-  const types = await Promise.all(blank.map(async (queue) => (await define(queue))?.type));
+  const idle = queues.filter((_, index) => looksIdle(first[index]));
+  const types = await Promise.all(idle.map(async (queue) => (await define(queue))?.type));
   // Only those that are surely quorum queues, since a consumer that leaves deletes an auto-delete queue.
-  const quorum = blank.filter((_, index) => types[index] === 'quorum');
+  const quorum = idle.filter((_, index) => types[index] === 'quorum');
   if (quorum.length > 0) await assertLeaders(broker, quorum);
-  const unconfirmed = new Set(blank.filter((_, index) => types[index] !== 'classic'));
+  const unconfirmed = new Set(idle.filter((_, index) => types[index] !== 'classic'));
   return Promise.all(
     first.map(async (it) => (it && unconfirmed.has(it.name) ? countInTime(broker, it.name) : it)),
   );
@@ -47,7 +47,7 @@ async function countInTime({ declarer }: AdminBroker, queue: string): Promise<Qu
       const start = performance.now();
       const answer = await channel.checkQueue(queue);
       const took = performance.now() - start;
-      if (!isBlank(answer) || took < BROKER_TIMEOUT) return answer;
+      if (!looksIdle(answer) || took < BROKER_TIMEOUT) return answer;
       // On a slow link every answer takes long.
       const sent = performance.now();
       await channel.roundTrip();

@@ -1,8 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { leftoverBindings } from '../admin/diff/bindings.js';
-import { readBrokerState } from '../admin/diff/broker-state.js';
-import { missingParts, otherArguments } from '../admin/diff/definitions.js';
-import { harmfulPolicies } from '../admin/diff/policies.js';
 import type { Broker } from '../broker/broker.js';
 import type { ListenerContainer } from '../listener/container.js';
 import type { Containers } from '../listener/containers.js';
@@ -11,11 +7,15 @@ import { Log } from '../support/log.js';
 import { printable } from '../support/text.js';
 import { pauseInBackground } from '../support/time.js';
 import type { TopologyDifference } from '../topology/difference.js';
-import { expectationOf } from './expectation.js';
-import { otherPartitionCounts } from './partition-counts.js';
+import { leftoverBindings } from './diff/bindings.js';
+import { readBrokerState } from './diff/broker-state.js';
+import { missingParts, otherArguments } from './diff/definitions.js';
+import { expectationOf } from './diff/expectation.js';
+import { otherPartitionCounts } from './diff/partition-counts.js';
+import { harmfulPolicies } from './diff/policies.js';
 
 const INTERVAL = 300_000;
-/** Somebody is about to mend the policy, and will look at health to see whether that worked. */
+/** Health should recover soon after the policy has been fixed. */
 const INTERVAL_WHILE_DEGRADED = 30_000;
 const SEVERITIES = ['error', 'warning', 'info'];
 

@@ -1,14 +1,35 @@
-import type { BrokerState } from '../admin/diff/broker-state.js';
-import type { Expectation, UsedQueue } from '../admin/diff/expectation.js';
-import type { Broker } from '../broker/broker.js';
-import { DelayQueues } from '../template/delay/delay-queues.js';
-import { delayGroupOf } from '../template/delay/delays.js';
-import type { ListenerContainer } from '../listener/container.js';
-import { crashQueue, parkingQueue, retryQueue } from '../retry/helper-queues.js';
-import { distinctWaits } from '../retry/policy.js';
-import { retryOwners } from '../support/helper-names.js';
-import { partitionQueue } from '../topology/partitions.js';
-import type { Queue } from '../topology/queue.js';
+import type { BrokerState } from './broker-state.js';
+import type { Broker } from '../../broker/broker.js';
+import { DelayQueues } from '../../template/delay/delay-queues.js';
+import { delayGroupOf } from '../../template/delay/delays.js';
+import type { ListenerContainer } from '../../listener/container.js';
+import { crashQueue, parkingQueue, retryQueue } from '../../retry/helper-queues.js';
+import { distinctWaits } from '../../retry/policy.js';
+import { retryOwners } from '../../support/helper-names.js';
+import { partitionQueue } from '../../topology/partitions.js';
+import type { Queue } from '../../topology/queue.js';
+import type { Topology } from '../../topology/topology.js';
+
+/** A queue that the app's messages pass through. */
+export interface UsedQueue {
+  name: string;
+  /** `own`: the app names it. `delay`: a wait of delayed messages, which may be cut short without harm. */
+  role: 'own' | 'helper' | 'delay';
+  /** What it would be created as. */
+  definition?: Queue;
+  /** Whether the app may never need it. */
+  unneeded?: boolean;
+}
+
+/** What an app expects of its broker. */
+export interface Expectation {
+  topology: Topology;
+  /** The module's `declare` option. */
+  declare: boolean;
+  listenedTo: ReadonlySet<string>;
+  queues: readonly UsedQueue[];
+  acceptedPolicies: readonly string[];
+}
 
 const helper = (definition: Queue): UsedQueue => ({ name: definition.name, role: 'helper', definition });
 

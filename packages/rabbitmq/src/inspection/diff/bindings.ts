@@ -1,8 +1,8 @@
 import { HelperName } from '../../support/helper-names.js';
-import { Binding } from '../../topology/binding.js';
+import type { Binding } from '../../topology/binding.js';
 import type { TopologyDifference } from '../../topology/difference.js';
 import { describe } from '../../topology/topology.js';
-import { textOf, type BrokerState, type FoundBinding } from './broker-state.js';
+import { textOf, type BrokerState } from './broker-state.js';
 import type { Expectation } from './expectation.js';
 
 /**
@@ -19,11 +19,10 @@ export function leftoverBindings(
   const deadLetterExchanges = new Set(
     Array.from(queues.values(), (it) => it.arguments['x-dead-letter-exchange']),
   );
-  return bindings.flatMap((found): TopologyDifference[] => {
-    const { source, destination } = found;
-    // Retries come back by the second, also those from before the listener's retry was changed.
+  return bindings.flatMap((binding): TopologyDifference[] => {
+    const { exchange: source, destination } = binding;
+    // The retry exchange's binding stays in use for retries from before the listener's policy was changed.
     if (source === '' || source === HelperName.retryExchange(destination)) return [];
-    const binding = asValue(found);
     if (known.has(identityOf(binding))) return [];
     const owned =
       binding.destinationType === 'queue' && listenedTo.has(destination) && !!topology.queue(destination);
@@ -39,17 +38,6 @@ export function leftoverBindings(
       { kind: 'binding', severity: owned ? 'warning' : 'info', names: [destination], binding, message },
     ];
   });
-}
-
-function asValue({
-  source,
-  destination,
-  destination_type,
-  routing_key,
-  arguments: args,
-}: FoundBinding): Binding {
-  const end = destination_type === 'queue' ? { queue: destination } : { destinationExchange: destination };
-  return new Binding({ ...end, exchange: source, key: routing_key, arguments: args });
 }
 
 const endsOf = (it: Binding): string => JSON.stringify([it.exchange, it.destinationType, it.destination]);

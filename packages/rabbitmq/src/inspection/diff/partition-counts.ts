@@ -1,9 +1,9 @@
-import type { BrokerState } from '../admin/diff/broker-state.js';
-import type { ListenerContainer } from '../listener/container.js';
-import { describeOtherCount } from '../listener/partitions/declare.js';
-import { HelperName } from '../support/helper-names.js';
-import type { TopologyDifference } from '../topology/difference.js';
-import { partitionCountIn } from '../topology/partitions.js';
+import type { BrokerState } from './broker-state.js';
+import type { ListenerContainer } from '../../listener/container.js';
+import { describeOtherCount } from '../../listener/partitions/declare.js';
+import { HelperName } from '../../support/helper-names.js';
+import type { TopologyDifference } from '../../topology/difference.js';
+import { partitionCountIn } from '../../topology/partitions.js';
 
 /** The listeners whose partitions exist in another number. */
 export function otherPartitionCounts(

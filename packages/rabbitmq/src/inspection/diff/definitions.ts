@@ -2,7 +2,7 @@ import type { TopologyDifference } from '../../topology/difference.js';
 import type { Exchange } from '../../topology/exchange.js';
 import type { Queue } from '../../topology/queue.js';
 import { describe } from '../../topology/topology.js';
-import { describeDifference, NAME_ONLY_REFERS } from '../refusals.js';
+import { describeDifference, NAME_ONLY_REFERS } from '../../admin/refusals.js';
 import { textOf, type BrokerState, type FoundExchange, type FoundQueue } from './broker-state.js';
 import type { Expectation } from './expectation.js';
 
@@ -76,11 +76,11 @@ export function missingParts(
       needed[it.destinationType].add(it.destination);
     } else if (it.kind !== 'managed') needed[it.kind].add(it.name);
   }
-  // A listing can skip an item that moves up a page, so the bindings have a say too.
+  // A listing can skip an item that moves up a page, so the bindings are checked too.
   const exists = (kind: 'queue' | 'exchange', name: string): boolean =>
     (kind === 'queue' ? queues : exchanges).has(name) ||
     bindings.some((it) =>
-      kind === 'queue' ? it.source === '' && it.destination === name : it.source === name,
+      kind === 'queue' ? it.exchange === '' && it.destination === name : it.exchange === name,
     );
   const remedy = declare
     ? NAME_ONLY_REFERS

@@ -1,5 +1,6 @@
+import { Binding } from '../../topology/binding.js';
 import type { Arguments, ManagementAccess } from '../../topology/declarable.js';
-import { ManagementApi, WITHOUT_STATISTICS } from '../management-api.js';
+import { ManagementApi, WITHOUT_STATISTICS } from '../../admin/management-api.js';
 
 // These shapes are the management API's own.
 
@@ -18,7 +19,7 @@ export interface FoundExchange extends Omit<FoundQueue, 'policy' | 'operator_pol
   internal: boolean;
 }
 
-export interface FoundBinding {
+interface FoundBinding {
   source: string;
   destination: string;
   destination_type: 'queue' | 'exchange';
@@ -38,7 +39,7 @@ export interface FoundPolicy {
 export interface BrokerState {
   queues: Map<string, FoundQueue>;
   exchanges: Map<string, FoundExchange>;
-  bindings: FoundBinding[];
+  bindings: Binding[];
   policies: FoundPolicy[];
   operatorPolicies: FoundPolicy[];
 }
@@ -55,9 +56,26 @@ export async function readBrokerState(access: ManagementAccess, signal: AbortSig
     policies: await api.list('policies'),
     operatorPolicies: await api.list('operator-policies'),
     queues: byName(await api.list<FoundQueue>('queues', WITHOUT_STATISTICS)),
-    exchanges: byName(await api.list<FoundExchange>('exchanges', WITHOUT_STATISTICS)),
-    bindings: await api.list('bindings'),
+    ...(await readRouting(api)),
   };
+}
+
+export async function readRouting(api: ManagementApi): Promise<Pick<BrokerState, 'exchanges' | 'bindings'>> {
+  return {
+    exchanges: byName(await api.list<FoundExchange>('exchanges', WITHOUT_STATISTICS)),
+    bindings: (await api.list<FoundBinding>('bindings')).map(toBinding),
+  };
+}
+
+function toBinding({
+  source,
+  destination,
+  destination_type,
+  routing_key,
+  arguments: args,
+}: FoundBinding): Binding {
+  const end = destination_type === 'queue' ? { queue: destination } : { destinationExchange: destination };
+  return new Binding({ ...end, exchange: source, key: routing_key, arguments: args });
 }
 
 const byName = <T extends { name: string }>(all: T[]): Map<string, T> =>

@@ -4,7 +4,7 @@ import type { FoundPolicy } from './broker-state.js';
 import type { UsedQueue } from './expectation.js';
 
 /** A queue under its policies. */
-export interface Governed {
+export interface QueueUnderPolicy {
   role: UsedQueue['role'];
   type: string;
   arguments: Arguments;
@@ -14,46 +14,46 @@ export interface Governed {
   routes(exchange: string): boolean;
 }
 
-export interface Harm {
+export interface Risk {
   severity: TopologyDifference['severity'];
   consequence: string;
 }
 
 /** Of a policy's limit and the queue's own, the lower one counts. */
 const LIMITS = ['message-ttl', 'expires', 'max-length', 'max-length-bytes', 'delivery-limit'];
-const OUT_OF_REACH = 1_000_000;
+const NO_PRACTICAL_LIMIT = 1_000_000;
 
-export const canHarm = (key: string): boolean => key === 'overflow' || LIMITS.includes(key);
+export const isRiskyKey = (key: string): boolean => key === 'overflow' || LIMITS.includes(key);
 
-const error = (consequence: string): Harm => ({ severity: 'error', consequence });
+const error = (consequence: string): Risk => ({ severity: 'error', consequence });
 
-/** What one setting of one of a queue's policies does to the guarantees. Nothing if it leaves them whole. */
-export function harmOf(queue: Governed, key: string, value: unknown): Harm | undefined {
-  if (key === 'overflow') return value === settingOf(queue, key) ? overflowHarm(queue) : undefined;
+/** What one setting of one of a queue's policies does to the guarantees. Nothing if they still hold. */
+export function riskOf(queue: QueueUnderPolicy, key: string, value: unknown): Risk | undefined {
+  if (key === 'overflow') return value === settingOf(queue, key) ? overflowRisk(queue) : undefined;
   const [limit, own = Infinity] = [value as number, queue.arguments[`x-${key}`] as number | undefined];
   if (!LIMITS.includes(key) || limit < 0 || (own >= 0 && limit >= own)) return undefined;
 
   if (key === 'expires')
     return error('The broker deletes such a queue with its messages while the app is stopped.');
   if (key === 'delivery-limit') {
-    const applies = queue.type === 'quorum' && limit < OUT_OF_REACH && !isWait(queue);
+    const applies = queue.type === 'quorum' && limit < NO_PRACTICAL_LIMIT && !expiresByDesign(queue);
     return applies
-      ? removal(queue, 'a message that is redelivered more often, as after restarts')
+      ? removalRisk(queue, 'a message that is redelivered more often, as after restarts')
       : undefined;
   }
   if (key === 'message-ttl') {
-    if (!isWait(queue)) return removal(queue, 'messages that have waited that long');
+    if (!expiresByDesign(queue)) return removalRisk(queue, 'messages that have waited that long');
     return queue.role === 'delay'
       ? undefined
       : { severity: 'warning', consequence: 'Retries come too early.' };
   }
-  if (dropsOldest(queue)) return removal(queue, 'the oldest message when the queue is full');
+  if (dropsOldest(queue)) return removalRisk(queue, 'the oldest message when the queue is full');
   return queue.role === 'own'
     ? undefined
     : { severity: 'info', consequence: 'A full helper queue refuses messages, and loses none.' };
 }
 
-function overflowHarm(queue: Governed): Harm | undefined {
+function overflowRisk(queue: QueueUnderPolicy): Risk | undefined {
   const own = queue.arguments;
   if (!dropsOldest(queue) || own['x-overflow'] !== 'reject-publish') return undefined;
   if (own['x-dead-letter-strategy'] === 'at-least-once')
@@ -61,11 +61,11 @@ function overflowHarm(queue: Governed): Harm | undefined {
       'That turns at-least-once dead-lettering off, so the broker may lose messages that it moves on.',
     );
   const limited = 'x-max-length' in own || 'x-max-length-bytes' in own;
-  return limited ? removal(queue, 'the oldest message when the queue is full') : undefined;
+  return limited ? removalRisk(queue, 'the oldest message when the queue is full') : undefined;
 }
 
-/** The app's own queue loses nothing by a removal, as long as its dead letters arrive somewhere. */
-function removal(queue: Governed, what: string): Harm | undefined {
+/** The app's own queue loses nothing by a removalRisk, as long as its dead letters arrive somewhere. */
+function removalRisk(queue: QueueUnderPolicy, what: string): Risk | undefined {
   const exchange = settingOf(queue, 'dead-letter-exchange') as string | undefined;
   if (queue.role !== 'own' || exchange === undefined || !queue.routes(exchange))
     return error(`The broker removes ${what}.`);
@@ -77,15 +77,16 @@ function removal(queue: Governed, what: string): Harm | undefined {
   };
 }
 
-const isWait = ({ role, arguments: own }: Governed): boolean => role !== 'own' && 'x-message-ttl' in own;
+const expiresByDesign = ({ role, arguments: own }: QueueUnderPolicy): boolean =>
+  role !== 'own' && 'x-message-ttl' in own;
 
-function dropsOldest(queue: Governed): boolean {
+function dropsOldest(queue: QueueUnderPolicy): boolean {
   const overflow = settingOf(queue, 'overflow') ?? 'drop-head';
   return overflow === 'drop-head' || (overflow === 'reject-publish-dlx' && queue.type === 'quorum');
 }
 
 /** The queue's argument wins over a policy, except for a quorum queue's overflow. */
-function settingOf({ type, arguments: own, policies }: Governed, key: string): unknown {
+function settingOf({ type, arguments: own, policies }: QueueUnderPolicy, key: string): unknown {
   const byPolicy = policies.findLast(({ definition }) => key in definition)?.definition[key];
   return key === 'overflow' && type === 'quorum'
     ? (byPolicy ?? own[`x-${key}`])

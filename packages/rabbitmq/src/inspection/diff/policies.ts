@@ -1,12 +1,12 @@
 import type { TopologyDifference } from '../../topology/difference.js';
 import { textOf, type BrokerState, type FoundPolicy } from './broker-state.js';
 import type { Expectation } from './expectation.js';
-import { canHarm, harmOf, type Harm } from './policy-harm.js';
+import { isRiskyKey, riskOf, type Risk } from './policy-risks.js';
 import { PolicySet } from './policy-matching.js';
 
 const NAMED_QUEUES = 3;
 
-interface Finding extends Harm {
+interface Finding extends Risk {
   policy: FoundPolicy;
   key: string;
   names: Set<string>;
@@ -17,7 +17,7 @@ export function harmfulPolicies(expected: Expectation, state: BrokerState): Topo
   const sets = [new PolicySet(state.policies), new PolicySet(state.operatorPolicies)] as const;
   const report = (
     policy: FoundPolicy,
-    { severity, consequence }: Harm,
+    { severity, consequence }: Risk,
     names: string[],
   ): TopologyDifference => ({
     kind: 'policy',
@@ -26,7 +26,7 @@ export function harmfulPolicies(expected: Expectation, state: BrokerState): Topo
     names,
     message: `The ${state.operatorPolicies.includes(policy) ? 'operator ' : ''}policy "${policy.name}" ${consequence}`,
   });
-  const harmful = findHarm(expected, state, sets).map(({ policy, key, severity, consequence, names }) => {
+  const harmful = findRisks(expected, state, sets).map(({ policy, key, severity, consequence, names }) => {
     const remedy =
       severity === 'info' ? '' : ' Change the policy, or list it in the option "acceptedPolicies".';
     const fact = `sets ${key} = ${textOf(policy.definition[key])} on ${listed([...names])}.`;
@@ -36,18 +36,18 @@ export function harmfulPolicies(expected: Expectation, state: BrokerState): Topo
     'has a pattern that only the broker can evaluate. Check that it leaves out the helper queues, which are made on first need.';
   const unchecked = sets
     .flatMap(({ unreadable }) => unreadable)
-    .filter(({ definition }) => Object.keys(definition).some(canHarm))
+    .filter(({ definition }) => Object.keys(definition).some(isRiskyKey))
     .map((policy) => report(policy, { severity: 'warning', consequence }, []));
   return [...harmful, ...unchecked];
 }
 
 /** One finding for each setting and consequence, with all the queues that it holds for. */
-function findHarm(
+function findRisks(
   { queues, topology }: Expectation,
   state: BrokerState,
   [users, operators]: readonly [PolicySet, PolicySet],
 ): Finding[] {
-  const sources = new Set(state.bindings.map(({ source }) => source));
+  const sources = new Set(state.bindings.map(({ exchange }) => exchange));
   const routes = (exchange: string): boolean =>
     sources.has(exchange) ||
     [...topology.bindingsFrom(exchange)].length > 0 ||
@@ -62,20 +62,20 @@ function findHarm(
       operators.applyingTo(name, queue.type, found?.operator_policy),
     );
     for (const policies of combinations) {
-      const governed = { role, type: queue.type, arguments: queue.arguments, policies, routes };
+      const underPolicy = { role, type: queue.type, arguments: queue.arguments, policies, routes };
       for (const policy of policies) {
         for (const [key, value] of Object.entries(policy.definition)) {
-          const harm = harmOf(governed, key, value);
-          if (!harm) continue;
-          const severity = unneeded && harm.severity === 'error' ? 'warning' : harm.severity;
+          const risk = riskOf(underPolicy, key, value);
+          if (!risk) continue;
+          const severity = unneeded && risk.severity === 'error' ? 'warning' : risk.severity;
           const id = JSON.stringify([
             policy.name,
             state.policies.includes(policy),
             key,
             severity,
-            harm.consequence,
+            risk.consequence,
           ]);
-          const finding = findings.get(id) ?? { ...harm, severity, policy, key, names: new Set() };
+          const finding = findings.get(id) ?? { ...risk, severity, policy, key, names: new Set() };
           findings.set(id, finding);
           finding.names.add(name);
         }
