@@ -1,4 +1,4 @@
-import { format } from 'prettier';
+import { format, resolveConfig } from 'prettier';
 
 export function figure(value: number, digits = 0): string {
   if (Number.isNaN(value)) return 'not measured';
@@ -16,4 +16,6 @@ export function table(head: string[], textColumns: number, rows: string[][]): st
 }
 
 /** Aligns the tables, for the terminal and for the lint alike. */
-export const tidy = (markdown: string): Promise<string> => format(markdown, { parser: 'markdown' });
+export async function tidy(markdown: string): Promise<string> {
+  return format(markdown, { ...(await resolveConfig('README.md')), parser: 'markdown' });
+}

@@ -61,8 +61,8 @@ export const PEER_WORKS: Work[] = [
     variant(work, 'classic', 'classic queue', { queueType: 'classic', count: work.count * 0.8 }),
   ),
   ...[CONSUME, SEND].flatMap((work) => [
-    variant(work, '10kb', '10 KB', { body: '10 KB', count: 12_000 }),
-    variant(work, '1mb', '1 MB', { body: '1 MB', count: 150, inFlight: 10, window: 10 }),
+    variant(work, '10kb', '10 KB', { body: '10 KB', count: 20_000 }),
+    variant(work, '1mb', '1 MB', { body: '1 MB', count: 300, inFlight: 10, window: 10 }),
   ]),
   variant(RELAY, 'cluster', 'three nodes', { nodes: 3, count: 12_000 }),
   variant(REQUEST, 'serial', 'one at a time', {
