@@ -32,6 +32,5 @@ it('gives each HTTP request one trace through send, retry and park, beside the a
 
 it('would have its channels traced by the amqplib instrumentation without the module', async () => {
   const spans = (await tracesOf('plain')).flat().join('\n');
-  expect(spans).toContain('publish orders');
-  expect(spans).toContain('work process');
+  expect(spans).toContain('publish orders > work process');
 }, 120_000);
