@@ -19,7 +19,7 @@ export interface ConnectionFlags {
 
 class CommandModule {}
 
-/** Lends the service of an app that declares nothing. */
+/** Calls `work` with the service of an app that declares nothing. */
 export async function withService(
   flags: ConnectionFlags,
   work: (service: DeadLetterService) => Promise<void>,

@@ -1,10 +1,10 @@
 import { constants } from 'node:os';
 import { createInterface } from 'node:readline';
-import { Presets, SingleBar } from 'cli-progress';
-import Table from 'cli-table3';
 import { printable } from 'nestjs-warren';
-import type { ReadOptions } from 'nestjs-warren/dead-letters';
+import type { Progress, ReadOptions } from 'nestjs-warren/dead-letters';
 import { ExitCode } from './exit.js';
+
+const ERASE_LINE = '\r\x1b[K';
 
 type Cell = string | number;
 
@@ -19,7 +19,7 @@ export class Terminal {
   /** Aborted by Ctrl-C, and when nobody reads the output any more. */
   readonly signal: AbortSignal = this.stopper.signal;
 
-  private bar?: SingleBar;
+  private showsProgress = false;
 
   constructor(readonly host: Host) {
     host.stderr.on('error', () => {});
@@ -52,53 +52,48 @@ export class Terminal {
     return this.print(JSON.stringify(value));
   }
 
-  async table(head: string[], rows: Cell[][]): Promise<void> {
-    const chars = Object.fromEntries(BORDERS.map((name) => [name, '']));
-    const table = new Table({
-      head,
-      chars: { ...chars, middle: '  ' },
-      style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
-      colAligns: head.map((_, column) => (typeof rows[0]?.[column] === 'number' ? 'right' : 'left')),
-    });
-    for (const row of rows) table.push(row.map((cell) => printable(String(cell))));
-    await this.print(
-      ...table
-        .toString()
-        .split('\n')
-        .map((line) => line.trimEnd()),
+  /** Numbers are aligned to the right. */
+  table(head: string[], rows: Cell[][]): Promise<void> {
+    const texts = [head, ...rows].map((row) => row.map((cell) => printable(String(cell))));
+    const widths = head.map((_, column) =>
+      texts.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
     );
+    const pad = (text: string, column: number): string =>
+      text[typeof rows[0]?.[column] === 'number' ? 'padStart' : 'padEnd'](widths[column] ?? 0);
+    return this.print(...texts.map((row) => row.map(pad).join('  ').trimEnd()));
   }
 
-  /** For the person and not for the pipe. */
+  /** Writes to standard error, so that a pipe does not get it. */
   note(...lines: string[]): void {
+    this.clearProgress();
     this.host.stderr.write(asText(lines));
   }
 
-  /** Runs `work` under a progress bar, which is drawn only on a terminal. */
+  /** Runs `work` with a line that shows its progress, if standard error is a terminal. */
   async withProgress<T>(
     work: (options: Pick<ReadOptions, 'signal' | 'onProgress'>) => Promise<T>,
   ): Promise<T> {
-    const format = '{bar} {value}/{total} read';
-    // The bar would otherwise turn line wrapping off, and a kill would leave it so.
-    const options = { format, clearOnComplete: true, linewrap: true, stream: this.host.stderr };
-    const bar = (this.bar = new SingleBar(options, Presets.shades_classic));
+    const { stderr } = this.host;
+    const onProgress = ({ read, total }: Progress): void => {
+      this.clearProgress();
+      this.showsProgress = true;
+      stderr.write(`${read}/${total} read`);
+    };
     try {
-      return await work({
-        signal: this.signal,
-        onProgress: ({ read, total }) => {
-          if (!bar.isActive) bar.start(total, read);
-          bar.setTotal(total);
-          bar.update(read);
-        },
-      });
+      return await work({ signal: this.signal, onProgress: stderr.isTTY ? onProgress : undefined });
     } finally {
-      bar.stop();
+      this.clearProgress();
     }
+  }
+
+  private clearProgress(): void {
+    if (this.showsProgress) this.host.stderr.write(ERASE_LINE);
+    this.showsProgress = false;
   }
 
   /** Anything but a yes is a no, the end of the input and Ctrl-C included. */
   async confirm(...question: string[]): Promise<boolean> {
-    this.bar?.stop();
+    this.clearProgress();
     this.host.stderr.write(`${asText(question).trimEnd()} [y/N] `);
     const answers = createInterface({ input: this.host.stdin, signal: this.signal });
     try {
@@ -111,9 +106,5 @@ export class Terminal {
 }
 
 const asText = (lines: string[]): string => lines.map((line) => `${printable(line)}\n`).join('');
-
-const BORDERS = ['top', 'bottom']
-  .flatMap((edge) => [edge, `${edge}-left`, `${edge}-mid`, `${edge}-right`])
-  .concat('left', 'left-mid', 'mid', 'mid-mid', 'right', 'right-mid');
 
 export const messages = (count: number): string => `${count} message${count === 1 ? '' : 's'}`;

@@ -225,7 +225,7 @@ describe('warren', () => {
     expect(await h.vhost.management.get(`queues/${h.vhost.name}`)).toEqual([]);
   });
 
-  it('draws a progress bar on a terminal, and accounts for every message after Ctrl-C', async () => {
+  it('shows its progress on a terminal, and accounts for every message after Ctrl-C', async () => {
     await park(1500);
 
     const replaying = warren('dlq replay work.dlq --all --json');
