@@ -87,14 +87,13 @@ it('brings an anonymous queue back even while the broker still holds the lost co
   const { template, registry, events } = await h.boot([], { urls: proxy.url });
   await registry.register({ id: 'cache', bindings: { queue: new AnonymousQueue(), exchange } }, inbox.push);
 
-  for (const n of numbers(3)) {
+  for (const n of numbers(2)) {
     const back = recovery(events);
-    proxy.cut();
+    proxy.cutClients();
     await back;
     await template.convertAndSend('all', '', n);
+    await inbox.first((it) => it === n);
   }
-
-  await inbox.first((n) => n === 2);
 });
 
 it('notices a link that silently drops packets, and sends again what was unconfirmed', async () => {

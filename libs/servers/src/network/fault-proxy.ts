@@ -11,6 +11,8 @@ export interface FaultProxy {
   readonly connections: number;
   /** Destroys the current connections. */
   cut(): void;
+  /** Ends the current connections for their clients only. The target holds them until `resume` or `cut`. */
+  cutClients(): void;
   /** Silently forwards nothing, not even a close, on current and new connections. */
   stall(): void;
   /** Ends a stall and delivers what was held back. */
@@ -134,6 +136,10 @@ export async function startProxy(targetUrl: string): Promise<FaultProxy> {
       return clients.size;
     },
     cut,
+    cutClients() {
+      links.forEach((link) => link.stall());
+      clients.forEach((client) => client.destroy());
+    },
     stall() {
       stalled = true;
       links.forEach((link) => link.stall());

@@ -31,7 +31,7 @@ export class DelayedSender {
     const message = inWireForm(given);
     if (!broker.options.declare) {
       throw invalidMessage(
-        'A delay needs queues of its own, but "declare" is false. Turn it on, or delay the message in the outbox.',
+        'A delay needs queues of its own, but declare is false. Turn it on, or delay the message in the outbox.',
       );
     }
     if (message.properties.userId !== undefined)

@@ -21,7 +21,7 @@ const FAILURES = [
  * Attaches to each queue as a consumer with no credit, which gets no message. RabbitMQ 4 offers that only in
  * AMQP 1.0, on the same port. With no credentials, it logs in by the client certificate.
  */
-export async function touchOverAmqp10(
+export async function attachOverAmqp10(
   { protocol, hostname: host, port, vhost }: BrokerAddress,
   login: Credentials | undefined,
   tls: ConnectionOptions | undefined,
