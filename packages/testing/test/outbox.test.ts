@@ -1,5 +1,5 @@
-import { expect, it } from '@jest/globals';
-import { Inject, Injectable } from '@nestjs/common';
+import { expect, it, jest } from '@jest/globals';
+import { Inject, Injectable, Logger } from '@nestjs/common';
 import {
   MemoryIdempotencyStore,
   Queue,
@@ -122,7 +122,8 @@ it('cancels in a transaction as a database does', async () => {
   expect(payloads(kit)).toEqual(['rolled back']);
 });
 
-it('holds up the key of a refused message, and shows it in health', async () => {
+it('holds up the key of a refused message, and shows it in health and as an error', async () => {
+  const errors = jest.spyOn(Logger.prototype, 'error');
   const kit = new RabbitTestKit();
   const { template, health } = await boot(kit, [new Queue('out')], { outbox: stores().outbox });
   await template.convertAndSend('', 'missing', 'a1', { transaction: {}, orderingKey: 'a' });
@@ -132,6 +133,8 @@ it('holds up the key of a refused message, and shows it in health', async () => 
 
   expect(payloads(kit)).toEqual(['b1', 'b2']);
   expect(await health.report()).toMatchObject({ status: 'degraded', outboxes: [{ refused: 1 }] });
+  expect(errors).toHaveBeenCalledWith(expect.stringContaining('"missing" reached no queue'));
+  errors.mockRestore();
 });
 
 it('lists, retries and discards refused messages, and tries them again as time passes', async () => {

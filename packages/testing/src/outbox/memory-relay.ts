@@ -46,9 +46,10 @@ export class MemoryRelay {
         await clock.sleep(relayBackoff(0));
         continue;
       }
+      // The logger of Nest's testing module prints only errors.
       if (attempts === 0)
         this.log.write(
-          'warn',
+          'error',
           `The outbox keeps message ${messageId}, and will try it again. ${error.message}`,
         );
       const wait = relayBackoff(attempts++);
