@@ -1,6 +1,6 @@
 // Builds the package twice: Nest 12 apps are ESM, and the jest tests of Nest 11 apps need CommonJS.
 import { execFile } from 'node:child_process';
-import { chmodSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import { promisify } from 'node:util';
 
@@ -14,7 +14,15 @@ const compile = (format) =>
     process.exitCode = 1;
   });
 
-await Promise.all(['esm', 'cjs'].map(compile));
+/** tsc leaves the output of a file that was moved or deleted, and npm would pack it. */
+function removeStale(format) {
+  for (const file of readdirSync(join('dist', format), { recursive: true })) {
+    const source = file.replace(/\.(js|d\.ts)$/, '.ts');
+    if (source !== file && !existsSync(join('packages', source))) rmSync(join('dist', format, file));
+  }
+}
+
+await Promise.all(['esm', 'cjs'].map((format) => compile(format).then(() => removeStale(format))));
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 // That file hides the package's own name from the add-ons below it, unless the package is in node_modules.
 for (const file of readdirSync('dist/cjs', { recursive: true }).filter((path) => path.endsWith('.js'))) {
