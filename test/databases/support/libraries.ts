@@ -9,6 +9,7 @@ import {
   typeOrmDatabase,
   type PostgresDatabase,
   type PostgresTransaction,
+  type TransactionOf,
 } from 'nestjs-warren/postgres';
 import pg from 'pg';
 import { DataSource, EntitySchema } from 'typeorm';
@@ -118,7 +119,8 @@ const openDrizzle: OpenLibrary = (url, size) => {
   return library({
     options: { database: drizzleDatabase(db) },
     outside: db as never,
-    insert: (tx, n) => tx.query.entry.findFirst().then(() => tx.insert(entry).values({ n })),
+    insert: (tx: TransactionOf<typeof db>, n) =>
+      tx.query.entry.findFirst().then(() => tx.insert(entry).values({ n })),
     raw: (tx, statement) => tx.execute(drizzleSql.raw(statement)),
     transaction: (work) => db.transaction(work),
     nested: (tx, work) => tx.transaction(work),
