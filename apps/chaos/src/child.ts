@@ -8,7 +8,7 @@ import type { ChildSettings } from './services/settings.js';
 import type { Parcel } from './traffic.js';
 
 // Beyond the module's own deadlines for booting and for closing.
-const PATIENCE = 60_000;
+const TIMEOUT = 60_000;
 
 /** A process of the run. It is started again if it has noted in the ledger that it kills itself. Any other end that was not asked for goes into the ledger. */
 export class Child<Settings extends ChildSettings = ChildSettings> {
@@ -78,9 +78,9 @@ export class Child<Settings extends ChildSettings = ChildSettings> {
 
   private async endUnless(done: Promise<unknown>, what: string): Promise<void> {
     const timer = setTimeout(() => {
-      this.ledger.write({ is: 'broke', how: `${this.name} did not ${what} within ${PATIENCE} ms` });
+      this.ledger.write({ is: 'broke', how: `${this.name} did not ${what} within ${TIMEOUT} ms` });
       void this.kill();
-    }, PATIENCE);
+    }, TIMEOUT);
     await Promise.race([done, this.ended]);
     clearTimeout(timer);
   }

@@ -113,8 +113,8 @@ it('misses and rejects none of 3,000 awaited sends when the broker is killed amo
 // Last, because it leaves those queues broken.
 it('works around helper queues that have no leader, or that never confirm', async () => {
   const [done, delayed] = [new Inbox<number>(), new Inbox<number>()];
-  const { app, template, registry } = await h.boot([], { delayGroup: 'g' });
-  const { publishing, listenerPublisher } = app.get(Broker, { strict: false });
+  const { app, template, registry, health } = await h.boot([], { delayGroup: 'g' });
+  const { publishing, consuming, listenerPublisher, renewal } = app.get(Broker, { strict: false });
   await registry.register({ id: 'later', queues: new Queue('later') }, delayed.push);
   await registry.register(
     {
@@ -133,11 +133,16 @@ it('works around helper queues that have no leader, or that never confirm', asyn
   await template.convertAndSend('', 'later', 0, { delay: 300 });
   await Promise.all([done.take(1), delayed.take(1)]);
   const node = h.broker.nodes[0]!;
-  await node.ctl(
-    'eval',
-    `sys:suspend('%2F_work.retry.10'), ra:stop_server(quorum_queues, {'%2F_warren.delay.@g.256', node()}).`,
-  );
+  await node.ctl('eval', `ra:stop_server(quorum_queues, {'%2F_warren.delay.@g.256', node()}).`);
 
+  // The first fetch from that queue closes the connection.
+  await renewal.renewAll();
+  await until(async () => (await health.report()).status === 'up');
+  const { lost } = consuming;
+  await renewal.renewAll();
+  expect(lost.aborted).toBe(false);
+
+  await node.ctl('eval', `sys:suspend('%2F_work.retry.10').`);
   await template.convertAndSendAll('', 'work', numbers(50));
   await until(() => listenerPublisher.backlog.size === 2);
   // In place of the watchdog, which waits 10 s.

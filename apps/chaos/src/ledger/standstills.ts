@@ -2,11 +2,11 @@ import type { FaultName } from '../faults/kinds.js';
 import type { Entry } from './entry.js';
 
 /** A listener sees its handlers fail, so it has little time to say so. */
-const PATIENCE: Record<string, number> = { 'dependency down': 5000 } satisfies {
+const LIMITS: Record<string, number> = { 'dependency down': 5000 } satisfies {
   [kind in FaultName]?: number;
 };
 /** It takes heartbeats, or a look at the queue, to notice a fault of the network or the broker. */
-const USUAL_PATIENCE = 30_000;
+const USUAL_LIMIT = 30_000;
 
 /** The times that a message waited too long while its queue finished none, and no health report named the queue. */
 export function silentStandstills(entries: readonly Entry[]): string[] {
@@ -17,8 +17,7 @@ export function silentStandstills(entries: readonly Entry[]): string[] {
   const judgeAndRestart = (queue: string, at: number): void => {
     const since = waitingSince.get(queue);
     if (since === undefined) return;
-    if (at - since > (PATIENCE[fault] ?? USUAL_PATIENCE))
-      found.push(`${queue} for ${at - since} ms (${fault})`);
+    if (at - since > (LIMITS[fault] ?? USUAL_LIMIT)) found.push(`${queue} for ${at - since} ms (${fault})`);
     waitingSince.set(queue, at);
   };
 

@@ -33,7 +33,6 @@ export function viaHelper<T>(
   send: () => Promise<T>,
 ): Promise<T> {
   if (!options.declare) return send();
-  renewal.add(queue.name);
   const declare = (stale?: Promise<void>): Promise<void> =>
     withTimeout(DECLARE_TIMEOUT, declarer.declareHelper(queue, routes, stale), () => notDeclared(queue));
   return failingHelpers.track(queue.name, async () => {
@@ -47,6 +46,8 @@ export function viaHelper<T>(
       if (!leadsNowhere(error) && !isRabbitError(error, 'NACKED')) throw error;
       await declare(declaration);
       return send();
+    } finally {
+      renewal.add(queue.name);
     }
   });
 }

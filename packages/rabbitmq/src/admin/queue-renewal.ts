@@ -32,6 +32,8 @@ export class QueueRenewal {
   private readonly consumerCounts = new Map<string, number>();
   private readonly failing = new FailingQueues();
   private nextSearch = 0;
+  /** Aborts when the connection of the latest search is lost. */
+  private searchedConnection?: AbortSignal;
   private started = false;
   private warned = false;
 
@@ -45,9 +47,9 @@ export class QueueRenewal {
 
   /** Renews those of `helpers` that any instance creates. Every such instance consumes `owner`, if it is given. */
   watch(helpers: readonly string[], owner?: string): void {
+    if (helpers.some((queue) => !this.possible.has(queue))) this.nextSearch = 0;
     for (const queue of helpers) this.possible.add(queue);
     if (owner !== undefined && !this.consumerCounts.has(owner)) this.consumerCounts.set(owner, 0);
-    this.nextSearch = 0;
     this.start();
   }
 
@@ -89,7 +91,9 @@ export class QueueRenewal {
 
   /** An instance renews the queues that it has created, so the others must find those when it stops. */
   private async search(): Promise<void> {
-    if (!(await this.hasLostConsumer()) && performance.now() < this.nextSearch) return;
+    const isDue = performance.now() >= this.nextSearch || this.searchedConnection?.aborted;
+    if (!(await this.hasLostConsumer()) && !isDue) return;
+    this.searchedConnection = this.broker.consuming.lost;
     const listed = await listQueueNames(this.broker);
     this.nextSearch = performance.now() + SEARCH_INTERVAL[listed ? 'management' : 'amqp'];
     for (const queue of this.possible) if (listed?.has(queue) ?? true) this.existing.add(queue);
