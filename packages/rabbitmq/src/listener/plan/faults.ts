@@ -62,7 +62,7 @@ function partitionsFault(plan: ListenerPlan, declare: boolean): string | undefin
   const isShared = !definition || (definition.singleActiveConsumer && !definition.temporary);
   return isShared && !options.exclusive
     ? undefined
-    : `has partitions, so "${queue}" must be a lasting queue with .singleActiveConsumer(), and the listener not exclusive.`;
+    : `has partitions, so "${queue}" must be a durable queue with .singleActiveConsumer(), and the listener must not be exclusive.`;
 }
 
 function retryFault({ retry, recoverer, definition }: ListenerPlan, declare: boolean): string | undefined {
