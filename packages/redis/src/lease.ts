@@ -27,7 +27,7 @@ export class Lease {
     private readonly duration: number,
   ) {}
 
-  /** Takes or extends the lease and resolves to nothing, or resolves to what stands in the way. */
+  /** Takes or extends the lease and resolves to nothing, or resolves to why the key is not free. */
   async hold(): Promise<IdempotencyOutcome | undefined> {
     const held = await this.write(this.owner, this.duration);
     if (held === undefined) return undefined;

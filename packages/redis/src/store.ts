@@ -41,12 +41,12 @@ export class RedisIdempotencyStore implements IdempotencyStore {
     if (this.closed) throw new RabbitError('CLOSED', 'The RedisIdempotencyStore has been closed.');
     this.connection.assertConnected();
     const lease = new Lease(this.connection, this.settings.prefix + key, this.settings.lease);
-    const obstacle = await lease.hold().catch((error: unknown) => {
+    const taken = await lease.hold().catch((error: unknown) => {
       // The command may still reach Redis. The release queues behind it.
       void lease.release();
       throw error;
     });
-    if (obstacle) return obstacle;
+    if (taken) return taken;
 
     let result: string | undefined;
     try {
@@ -93,7 +93,7 @@ export class RedisIdempotencyStore implements IdempotencyStore {
     }
   }
 
-  /** Never rejects. The effect has happened: a failure would repeat it for certain, a missing key only perhaps. */
+  /** Never rejects. The handler has had its effect. A failure would repeat it, whereas a missing key matters only to a duplicate. */
   private async complete(lease: Lease, result: string | undefined, ttl: number): Promise<void> {
     const deadline = performance.now() + this.settings.lease;
     for (;;) {

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import {
+  nameOf,
   RabbitError,
   withParts,
   type Declarable,
@@ -28,7 +29,7 @@ import type { KitSettings } from './options.js';
 import type { Scheduler } from './time/scheduler.js';
 
 /** `routingKey` is for a contract whose key is a pattern. */
-export type ContractProperties = MessageProperties & { routingKey?: string };
+type ContractProperties = MessageProperties & { routingKey?: string };
 
 type PlainArguments = [
   exchange: string,
@@ -69,8 +70,6 @@ export interface TestBroker {
 }
 
 const STAGES = ['exchange', 'queue', 'binding', 'managed'];
-
-const nameOf = (queue: string | Queue): string => (typeof queue === 'string' ? queue : queue.name);
 
 /** A test's side of one broker. */
 export class BrokerHandle implements TestBroker {

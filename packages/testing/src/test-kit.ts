@@ -5,10 +5,8 @@ import type {
   DriverConnection,
   DriverObserver,
   IdempotencyStore,
-  InputOf,
   ManagedDeclarable,
   MessageContract,
-  MessageProperties,
   Queue,
   RabbitDriver,
 } from 'nestjs-warren';
@@ -18,12 +16,7 @@ import type { ParkedMessage, SentFilter } from './inspection/journal.js';
 import type { TestMessage } from './inspection/reader.js';
 import { resolveOptions, type KitSettings, type RabbitTestKitOptions } from './options.js';
 import { KitOutboxes, type TestOutbox } from './outbox/test-outbox.js';
-import {
-  BrokerHandle,
-  type ContractProperties,
-  type DeliverArguments,
-  type TestBroker,
-} from './test-broker.js';
+import { BrokerHandle, type DeliverArguments, type TestBroker } from './test-broker.js';
 import { Scheduler } from './time/scheduler.js';
 
 /**
@@ -85,26 +78,10 @@ export class RabbitTestKit implements RabbitDriver, TestBroker {
     this.handle().declare(...declarables);
   }
 
-  deliver(
-    exchange: string,
-    routingKey: string,
-    payload: unknown,
-    properties?: MessageProperties,
-  ): Promise<void>;
-  deliver<C extends MessageContract>(
-    contract: C,
-    payload: InputOf<C>,
-    properties?: ContractProperties,
-  ): Promise<void>;
-  deliver(...args: DeliverArguments): Promise<void> {
-    return this.handle().deliver(...args);
-  }
+  readonly deliver: TestBroker['deliver'] = (...args: DeliverArguments) => this.handle().deliver(...args);
 
-  sent<C extends MessageContract>(contract: C): TestMessage<InputOf<C>>[];
-  sent<Payload = unknown>(filter?: SentFilter): TestMessage<Payload>[];
-  sent(filter?: SentFilter | MessageContract): TestMessage[] {
-    return this.handle().sent(filter);
-  }
+  readonly sent: TestBroker['sent'] = (filter?: SentFilter | MessageContract) =>
+    this.handle().sent<never>(filter);
 
   parked<Payload = unknown>(queue?: string | Queue): ParkedMessage<Payload>[] {
     return this.handle().parked(queue);
