@@ -8,6 +8,7 @@ import {
   RABBIT_INSTRUMENTATION,
   RabbitListener,
   SendTo,
+  type Message,
   type MessageContext,
 } from 'nestjs-warren';
 import { until } from '#servers';
@@ -130,6 +131,48 @@ it('times out, drops the late reply, and does not work on a request that expired
 
   expect(await template.convertSendAndReceive('', 'rpc', 'fresh')).toBe('fresh');
   expect(entered.items).toEqual(['warm', 'slow', 'fresh']);
+});
+
+describe("with hosts' clocks that differ", () => {
+  /** A caller whose clock is `ms` ahead of the listener's. */
+  const callerAhead = (ms: number) => {
+    const postProcessMessage = ({ body, properties }: Message) => {
+      const deadline = properties.headers?.['x-warren-deadline'] as number | undefined;
+      const headers = { ...properties.headers, 'x-warren-deadline': deadline && deadline + ms };
+      return { body, properties: { ...properties, headers } };
+    };
+    return h.boot([], { template: { beforeSendPostProcessors: [{ postProcessMessage }] } });
+  };
+
+  it("answers a caller that still waits, although its deadline has passed by the listener's clock", async () => {
+    const ids = new Inbox();
+    const { registry } = await h.boot();
+    await registry.register(listener, (n: number, { properties }) => (ids.push(properties.messageId), n * 2));
+    const { template } = await callerAhead(-60_000);
+
+    expect(await template.convertSendAndReceive('', 'rpc', 21, { messageId: 'm' })).toBe(42);
+    expect(ids.items).toEqual(['m']);
+  });
+
+  it("drops a request that expired in the prefetch, although its deadline is far off by the listener's clock", async () => {
+    const [entered, hold] = [new Inbox(), gate()];
+    const { registry } = await h.boot();
+    await registry.register({ ...listener, concurrency: 1 }, (it) => (entered.push(it), hold.opened));
+    const { template } = await callerAhead(60_000);
+    const slow = template.convertSendAndReceive('', 'rpc', 'slow');
+    await entered.take(1);
+
+    // The second timeout covers the first request's way to the listener.
+    for (const it of ['expired', 'next'])
+      expect(await codeOf(template.convertSendAndReceive('', 'rpc', it, { timeout: 250 }))).toBe(
+        'REPLY_TIMEOUT',
+      );
+    hold.open();
+    await slow;
+    await template.convertSendAndReceive('', 'rpc', 'fresh');
+
+    expect(entered.items).not.toContain('expired');
+  });
 });
 
 it('fails a waiting request when its connection is lost, and serves the next', async () => {

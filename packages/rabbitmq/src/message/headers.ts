@@ -22,6 +22,8 @@ export const Header = {
   sendId: 'x-warren-send-id',
   deadline: 'x-warren-deadline',
   error: 'x-warren-error',
+  /** On a reply: the request was dropped, because its deadline had passed by the listener's clock. */
+  expired: 'x-warren-expired',
   delay: 'x-warren-delay',
   /** The version of the `MessageContract` that it was sent by. */
   contractVersion: 'x-warren-contract-version',

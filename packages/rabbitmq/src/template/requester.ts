@@ -48,7 +48,9 @@ class Call implements Address {
   constructor(
     readonly id: string,
     { exchange, routingKey, properties }: AddressedMessage,
+    readonly converted: Message,
     readonly options: RequestOptions,
+    readonly deadline: number,
     readonly cancelTimer: () => void,
   ) {
     this.exchange = exchange;
@@ -82,17 +84,18 @@ export class Requester implements ReplyListener {
     const { timeout = settings.timeout, mandatory = settings.mandatory, signal } = options;
     if (this.calls.get(id))
       throw invalidMessage(`A request with the correlationId "${id}" is waiting already.`);
+    const deadline = Date.now() + timeout;
     const message = compose(exchange, routingKey, converted, options, settings, {
       // One id serves as both, unless the caller has its own.
       messageId: options.correlationId === undefined ? id : undefined,
       correlationId: id,
       replyTo: DIRECT_REPLY_TO,
       expiration: timeout,
-      headers: { [Header.deadline]: Date.now() + timeout },
+      headers: { [Header.deadline]: deadline },
     });
 
     const cancelTimer = sendClock.after(timeout, () => this.timeOut(call, timeout));
-    const call: Call = new Call(id, message, options, cancelTimer);
+    const call: Call = new Call(id, message, converted, options, deadline, cancelTimer);
     this.calls.set(id, call);
     publisher.channels.takeReplies(this);
     try {
@@ -148,6 +151,7 @@ export class Requester implements ReplyListener {
   receive(message: Message): void {
     const call = this.calls.get(message.properties.correlationId as string);
     if (!call) return;
+    if (message.properties.headers?.[Header.expired]) return this.askAgain(call);
     const { options } = call;
     try {
       const reply = this.read(
@@ -171,6 +175,23 @@ export class Requester implements ReplyListener {
     }
     this.end(call);
     this.broker.publisher.replied(call.send as Send);
+  }
+
+  /** The listener's clock is ahead of ours. Without the deadline, it goes by the request's expiration alone. */
+  private askAgain(call: Call): void {
+    const { exchange, routingKey, converted, id, messageId, options } = call;
+    const timeout = call.deadline - Date.now();
+    if (timeout <= 0) return;
+    this.end(call);
+    this.broker.publisher.replied(call.send as Send);
+    const headers = { ...options.headers, [Header.deadline]: undefined };
+    try {
+      call.resolve(
+        this.request(exchange, routingKey, converted, id, { ...options, messageId, headers, timeout }),
+      );
+    } catch (error) {
+      call.reject(error);
+    }
   }
 
   private read(message: Message, options: RequestOptions): Reply & { more?: boolean } {

@@ -4,11 +4,11 @@ import type { ListenerState } from '../../delivery/listener-state.js';
 import type { Reporter } from '../../delivery/reporter.js';
 import { DONE, failed, failedForGood, type Outcome, type Step } from '../../delivery/step.js';
 import { Header } from '../../message/headers.js';
-import type { Message } from '../../message/message.js';
+import { withHeaders, type Message } from '../../message/message.js';
 import { leadsNowhere } from '../../admin/helper-queue.js';
 import type { Recover } from '../../retry/recovery.js';
 import { isRabbitError, messageOf } from '../../support/errors.js';
-import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
+import { andThen, ignore, type MaybePromise } from '../../support/maybe-promise.js';
 import { errorText } from '../../support/trace.js';
 import type { Replier } from './replier.js';
 
@@ -59,6 +59,7 @@ export function sendResult(
     if (!isRequest && !hasSendTo) return next(delivery, attempt);
     if (isRequest && hasExpired(delivery)) {
       reporter.note(delivery, "was dropped: its caller's deadline has passed, by this host's clock.");
+      if (isPastDeadline(delivery)) tellExpired(replier, delivery).catch(ignore);
       return DONE;
     }
     return andThen(next(delivery, attempt), (outcome) =>
@@ -99,8 +100,18 @@ export function answerFailures(replier: Replier, reporter: Reporter, recover: Re
   };
 }
 
+/** Only the caller knows whether it still waits, as it may if this host's clock is ahead. It then asks again. */
+async function tellExpired(replier: Replier, delivery: Delivery): Promise<void> {
+  const error =
+    "The request was dropped: its deadline had passed by the listener's clock. Synchronize the hosts' clocks.";
+  await replier.send(delivery, withHeaders(replier.encode(delivery, { error }), { [Header.expired]: true }));
+}
+
+const isPastDeadline = ({ message }: Delivery): boolean =>
+  Date.now() > Number(message.properties.headers?.[Header.deadline]);
+
 /** The broker expires a request only while it is in the queue, not while it waits in our prefetch. */
-function hasExpired({ message, receivedAt }: Delivery): boolean {
-  const { headers, expiration } = message.properties;
-  return Date.now() > Number(headers?.[Header.deadline] ?? receivedAt + Number(expiration));
+function hasExpired(delivery: Delivery): boolean {
+  const { message, receivedAt } = delivery;
+  return isPastDeadline(delivery) || Date.now() > receivedAt + Number(message.properties.expiration);
 }
