@@ -46,6 +46,34 @@ it('sends persistent JSON with an id and a timestamp', async () => {
   expect(Math.abs(properties.timestamp - Date.now() / 1000)).toBeLessThan(60);
 });
 
+it('sends the bytes that a Buffer held at the call, although the caller reuses it', async () => {
+  const { template } = await h.boot([work]);
+  const buffer = Buffer.alloc(1);
+  function* chunks() {
+    for (const it of 'cd') yield buffer.fill(it);
+  }
+
+  // They all wait for the first channel to open.
+  await Promise.all([
+    template.convertAndSend('', 'work', buffer.fill('a'), { headers: { copy: buffer } }),
+    template.send('', 'work', { body: buffer.fill('b'), properties: {} }),
+    template.convertAndSendAll('', 'work', chunks()),
+  ]);
+
+  const first = await h.take('work');
+  expect([first.content, first.properties.headers!.copy].map(String)).toEqual(['a', 'a']);
+  for (const it of 'bcd') expect(String((await h.take('work')).content)).toBe(it);
+});
+
+it('names a post-processor that is async as the cause of a failed send', async () => {
+  class Encrypt {
+    postProcessMessage = () => Promise.reject(new Error('no key')) as never;
+  }
+  const { template } = await h.boot([work], { template: { beforeSendPostProcessors: [new Encrypt()] } });
+
+  await expect(template.convertAndSend('', 'work', 1)).rejects.toThrow(/Encrypt.*must not be async/);
+});
+
 it('sends a ready message, with options over its own properties, and changes neither', async () => {
   const { template } = await h.boot([work]);
   const properties = Object.freeze({ type: 'own', appId: 'app', headers: Object.freeze({ a: 1, b: 1 }) });

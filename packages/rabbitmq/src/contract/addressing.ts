@@ -8,7 +8,7 @@ import { isContract, titleOf, type MessageContract } from './message-contract.js
 const WILDCARD = /(^|\.)[*#](\.|$)/;
 
 /** Whether its key is a topic pattern. An exchange that is only named may be a topic exchange. */
-export function hasPattern({ exchange, key = '' }: MessageContract): boolean {
+function hasPattern({ exchange, key = '' }: MessageContract): boolean {
   return (typeof exchange === 'object' ? exchange.type === 'topic' : exchange !== '') && WILDCARD.test(key);
 }
 

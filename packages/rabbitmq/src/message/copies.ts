@@ -1,9 +1,9 @@
 import { SHORT_STRING_BYTES, truncate } from '../support/text.js';
-import { fitsShortString, headerBytes, MAX_HEADER_BYTES, STRING_PROPERTIES } from './encodable.js';
+import { headerBytes, MAX_HEADER_BYTES, STRING_PROPERTIES } from './encodable.js';
 import { Header, isBrokerRecord } from './headers.js';
 import { readHistory } from './history.js';
 import type { AddressedMessage, Message, MessageHeaders } from './message.js';
-import { asTheyCame } from './wire.js';
+import { asTheyCame, isShortString } from './wire.js';
 
 /** A copy of a dead letter from `queue`, to be sent to the queue that it failed in for fresh attempts. */
 export function copyForReplay(message: AddressedMessage, queue: string): Message {
@@ -36,7 +36,7 @@ export function copyForResend({ body, properties }: Message, headers: MessageHea
   const dropped: string[] = [];
   for (const name of STRING_PROPERTIES) {
     // The id of a pack's member is longer than the pack's.
-    if (name === 'userId' || rest[name] === undefined || fitsShortString(rest[name])) continue;
+    if (name === 'userId' || rest[name] === undefined || isShortString(rest[name])) continue;
     rest[name] = truncate(rest[name], SHORT_STRING_BYTES);
     dropped.push(name);
   }

@@ -2,7 +2,7 @@ import { invalidMessage } from '../support/errors.js';
 import { SHORT_STRING_BYTES } from '../support/text.js';
 import type { AddressedMessage, MessageHeaders, MessageProperties } from './message.js';
 import { describeOpaque, isInstance, isInvalidDate } from './objects.js';
-import { MAX_HEADER_DEPTH, wireLength } from './wire.js';
+import { copyOf, isShortString, MAX_HEADER_DEPTH, wireLength } from './wire.js';
 
 /** The size of the buffer that amqplib encodes headers in. */
 export const MAX_HEADER_BYTES = 65_536;
@@ -84,14 +84,8 @@ const HALF_A_PAIR = 'text with half of a surrogate pair';
 
 const isLong = (value: unknown): boolean => typeof value === 'bigint' && BigInt.asIntN(64, value) === value;
 
-export function fitsShortString(value: unknown): boolean {
-  if (typeof value !== 'string') return false;
-  // A UTF-16 unit takes at most three bytes, so short strings need no counting.
-  return (value.length <= 85 && value.isWellFormed()) || wireLength(value) <= SHORT_STRING_BYTES;
-}
-
 function assertShortString(what: string, value: unknown): void {
-  if (fitsShortString(value)) return;
+  if (isShortString(value)) return;
   const bytes = typeof value === 'string' && wireLength(value);
   const found = bytes === Infinity ? HALF_A_PAIR : bytes ? `${bytes} bytes long` : typeof value;
   throw invalidMessage(`${what} must be a string of at most ${SHORT_STRING_BYTES} bytes, but is ${found}.`);
@@ -153,7 +147,7 @@ class HeaderWriter {
     if (Array.isArray(value)) return Array.from(value, (item) => this.value(item, header, depth + 1));
     if (ArrayBuffer.isView(value)) {
       this.bytes += value.byteLength;
-      return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+      return copyOf(value);
     }
     const { toJSON } = value as { toJSON?: unknown };
     if (typeof toJSON === 'function') {

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { invalidMessage } from '../support/errors.js';
+import { ignore, isThenable } from '../support/maybe-promise.js';
 
 /** A message's headers: strings, finite numbers, bigints, booleans, null, Buffers, and arrays and objects of these. */
 export type MessageHeaders = Record<string, unknown>;
@@ -57,7 +59,14 @@ export interface MessagePostProcessor {
 }
 
 export function postProcess(message: Message, processors: readonly MessagePostProcessor[]): Message {
-  for (const processor of processors) message = processor.postProcessMessage(message);
+  for (const processor of processors) {
+    message = processor.postProcessMessage(message);
+    if (ArrayBuffer.isView(message?.body)) continue;
+    if (isThenable(message)) message.then(ignore, ignore);
+    throw invalidMessage(
+      `The post-processor ${processor.constructor?.name} must return { body: Buffer, properties }, and must not be async.`,
+    );
+  }
   return message;
 }
 

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { SHORT_STRING_BYTES } from '../support/text.js';
 import type { MessageProperties } from './message.js';
 
 /** How deep a header may nest. */
@@ -52,3 +53,13 @@ export function wireLength(text: string): number {
   if (text.isWellFormed()) return Buffer.byteLength(text);
   return text.replace(/[\udc80-\udcff]/gu, '').isWellFormed() ? bytesOf(text).length : Infinity;
 }
+
+export function isShortString(value: unknown): value is string {
+  if (typeof value !== 'string') return false;
+  // A UTF-16 unit takes at most three bytes, so short strings need no counting.
+  return (value.length <= 85 && value.isWellFormed()) || wireLength(value) <= SHORT_STRING_BYTES;
+}
+
+/** A message may be written long after the call, or again, and its sender may have reused its Buffer by then. */
+export const copyOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Buffer =>
+  Buffer.from(new Uint8Array(buffer, byteOffset, byteLength));

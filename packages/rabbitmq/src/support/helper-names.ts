@@ -17,7 +17,7 @@ export const HelperName = {
   delayBucket: (delayQueue: string, wait: number): string => `${delayQueue}.${wait}`,
 } as const;
 
-export type HelperKind = Exclude<keyof typeof HelperName, 'retryExchange'>;
+type HelperKind = Exclude<keyof typeof HelperName, 'retryExchange'>;
 
 export interface ParsedHelperName {
   kind: HelperKind;

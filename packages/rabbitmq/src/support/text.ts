@@ -1,11 +1,6 @@
 /** The most bytes in a name, a routing key, a header's key or a string property. */
 export const SHORT_STRING_BYTES = 255;
 
-export function isShortString(value: unknown): value is string {
-  // A UTF-16 unit takes at most three bytes, so short strings need no counting.
-  return typeof value === 'string' && (value.length <= 85 || Buffer.byteLength(value) <= SHORT_STRING_BYTES);
-}
-
 /** Cuts `text` to at most `bytes` of well-formed UTF-8. */
 export function truncate(text: string, bytes: number): string {
   return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read).toWellFormed();

@@ -65,7 +65,8 @@ export class RabbitTemplate {
     try {
       if (isContract(exchange))
         throw invalidMessage('To send by a contract, use publish(contract, payload).');
-      return this.send(
+      return this.sendBy(
+        this.sender,
         exchange,
         routingKey,
         this.convert(routingKey, payload, options),
@@ -76,13 +77,15 @@ export class RabbitTemplate {
     }
   }
 
-  /** Sends a ready message. Its body must not change until the send has settled. */
+  /** Sends a ready message. */
   send(
     exchange: string,
     routingKey: string,
     message: Message,
     options: SendOptions = NO_OPTIONS,
   ): Promise<void> {
+    if (Buffer.isBuffer(message?.body))
+      message = { body: Buffer.from(message.body), properties: message.properties };
     return this.sendBy(this.sender, exchange, routingKey, message, options);
   }
 

@@ -2,8 +2,8 @@ import type { MessageConverter } from '../message/converter.js';
 import { assertInteger, STRING_PROPERTIES } from '../message/encodable.js';
 import type { MessageProperties } from '../message/message.js';
 import type { PayloadTarget } from '../message/payload/payload-binding.js';
+import { isShortString } from '../message/wire.js';
 import { invalidMessage } from '../support/errors.js';
-import { isShortString } from '../support/text.js';
 import { LONGEST_TIMER } from '../support/time.js';
 
 /** The AMQP properties of a send, and how it is made. */

@@ -1,5 +1,5 @@
 import { headerBytes, MAX_HEADER_BYTES, MAX_TTL } from '../message/encodable.js';
-import { isShortString } from '../support/text.js';
+import { isShortString } from '../message/wire.js';
 import type { Binding } from './binding.js';
 import type { Arguments, Declarable } from './declarable.js';
 import type { Exchange } from './exchange.js';
@@ -30,7 +30,8 @@ export function faultOf(declarable: Declarable): string | undefined {
 
 export function nameFault(name: unknown): string | undefined {
   if (typeof name !== 'string' || name === '') return 'has no name. Is a setting unset?';
-  if (!isShortString(name)) return 'has a name of more than 255 bytes. Shorten it.';
+  if (!isShortString(name))
+    return 'has a name of more than 255 bytes, or one that is not valid text. Shorten or correct it.';
   if (/[\r\n]/.test(name))
     return 'has a line break in its name, which the broker would remove. Leave it out.';
   return undefined;

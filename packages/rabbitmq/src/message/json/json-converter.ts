@@ -15,6 +15,7 @@ import { assertReadable, decodeText, readLabels, textOf, type Labels } from '../
 import type { Message } from '../message.js';
 import { classOf, isInstance } from '../objects.js';
 import { DIRECT_REPLY_TO } from '../reply-to.js';
+import { copyOf } from '../wire.js';
 
 /** The options of `JsonMessageConverter`. */
 export interface JsonConverterOptions {
@@ -56,8 +57,7 @@ export class JsonMessageConverter implements MessageConverter {
       return { body: Buffer.from(payload), properties: { contentType: 'text/plain' } };
     }
     if (ArrayBuffer.isView(payload)) {
-      const body = Buffer.from(payload.buffer, payload.byteOffset, payload.byteLength);
-      return { body, properties: { contentType: 'application/octet-stream' } };
+      return { body: copyOf(payload), properties: { contentType: 'application/octet-stream' } };
     }
     const typeId = this.typeIds.size > 0 && isInstance(payload) && this.typeIds.get(classOf(payload));
     return {
