@@ -51,8 +51,7 @@ it.concurrent(
 
     const { deaths, parked } = await consume(h, consumers, 30, { keyed: true });
 
-    expect(parked).toEqual([]);
-    expect(deaths).toBeLessThanOrEqual(8);
+    expect([parked, deaths]).toEqual([[], 0]);
   }),
 );
 

@@ -417,6 +417,7 @@ describe('on a broker', () => {
     }
     hold.open();
 
+    expect(sent.length).toBeGreaterThanOrEqual(8);
     expect(sent.length).toBeLessThan(40);
     expect(byKey(await done.take(sent.length))).toEqual(byKey(sent));
   });

@@ -85,15 +85,18 @@ it('brings an anonymous queue back even while the broker still holds the lost co
   const inbox = new Inbox();
   const proxy = await proxyFor(h);
   const { template, registry, events } = await h.boot([], { urls: proxy.url });
-  await registry.register({ id: 'cache', bindings: { queue: new AnonymousQueue(), exchange } }, inbox.push);
+  const bindings = { queue: new AnonymousQueue(), exchange };
+  await registry.register({ id: 'cache', bindings }, (_, { queue }: MessageContext) => inbox.push(queue));
+  await template.convertAndSend('all', '', 'before');
+  const held = await inbox.first();
 
-  for (const n of numbers(2)) {
-    const back = recovery(events);
-    proxy.cutClients();
-    await back;
-    await template.convertAndSend('all', '', n);
-    await inbox.first((it) => it === n);
-  }
+  const back = recovery(events);
+  proxy.cutClients();
+  await back;
+  await template.convertAndSend('all', '', 'after');
+
+  await inbox.first((queue) => queue !== held);
+  await expect(h.depth(held)).rejects.toThrow('RESOURCE_LOCKED');
 });
 
 it('notices a link that silently drops packets, and sends again what was unconfirmed', async () => {

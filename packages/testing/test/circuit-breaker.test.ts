@@ -60,6 +60,7 @@ it.each([
   });
   await kit.advance(30_000);
 
+  expect(bad.size).toBeGreaterThan(50);
   expect(good.size).toBe(1500 - bad.size);
   expect(heldUp).toBeLessThanOrEqual(1100);
 });

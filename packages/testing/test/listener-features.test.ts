@@ -13,6 +13,7 @@ import {
   type Instrumentation,
   type Message,
   type MessageContext,
+  type OutboxBroker,
 } from 'nestjs-warren';
 import { RabbitTestKit } from 'nestjs-warren/testing';
 import { until } from '#servers';
@@ -428,6 +429,28 @@ it('shows sends and attempts to every instrumentation, once each', async () => {
   await kit.idle();
 
   expect(seen.toSorted()).toEqual(['a attempt', 'a sent', 'b attempt', 'b sent', 'handler']);
+});
+
+it.each<[string, (app: Awaited<ReturnType<typeof boot>>) => Promise<unknown>]>([
+  ['starts a listener', ({ registry }) => registry.start('other')],
+  ['sends with a delay', ({ template }) => template.convertAndSend('', 'other', 0, { delay: 1 })],
+  ['sends in a transaction', ({ template }) => template.convertAndSend('', 'other', 0, { transaction: {} })],
+])('moves no delayed message and relays nothing with autoStartup off, until the app %s', async (_, act) => {
+  const kit = new RabbitTestKit({ keepOutbox: true });
+  const sender = await boot(kit, [new Queue('work')]);
+  await sender.template.convertAndSend('', 'work', 'due', { delay: 5000 });
+  await sender.app.close();
+  let relay!: OutboxBroker;
+  const outbox = { start: async (it: OutboxBroker) => void (relay = it), add: async () => {} };
+  const script = await boot(kit, [], { outbox, listenerDefaults: { autoStartup: false } });
+  await script.registry.register({ id: 'other', queues: new Queue('other') }, () => {});
+  await kit.advance(10_000);
+  expect([kit.messages('work').length, relay.canPublish]).toEqual([0, false]);
+
+  await act(script);
+  await kit.advance(10_000);
+
+  expect([kit.messages('work').length, relay.canPublish]).toEqual([1, true]);
 });
 
 describe('a stop', () => {

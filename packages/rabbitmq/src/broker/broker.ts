@@ -48,6 +48,8 @@ export class Broker implements Outlet {
   readonly listenerPublisher: Publisher;
   instrumentation?: Instrumentation;
   canPublish = false;
+  /** Whether this process moves delayed messages and relays the outbox. A script with `autoStartup: false` does not. */
+  worksInBackground: boolean;
   private readonly recovery: TopologyRecovery;
   private readonly publishers: Publisher[];
   private readonly chores = new Set<Promise<unknown>>();
@@ -74,6 +76,7 @@ export class Broker implements Outlet {
       );
     this.topology.add(valuesAmong(...options.publishes.map((it) => it.exchange)), 'the option "publishes"');
     this.events = events;
+    this.worksInBackground = options.listenerDefaults.autoStartup !== false;
     this.clock = driver.clock;
     const access = management
       ? managementAccess(management, addresses[0] as BrokerAddress, options)
@@ -134,6 +137,13 @@ export class Broker implements Outlet {
     await this.waitFor(settled, this.options.startupTimeout);
     const error = fault();
     if (error) throw error;
+  }
+
+  /** An app that consumes, or sends something that needs the background work, cannot count on another to do it. */
+  startBackgroundWork(): void {
+    if (this.worksInBackground) return;
+    this.worksInBackground = true;
+    this.changes.notify();
   }
 
   async whenReady(): Promise<void> {

@@ -12,7 +12,7 @@ export function outboxBroker(broker: Broker): OutboxBroker {
   return {
     identity,
     get canPublish() {
-      return broker.canPublish;
+      return broker.canPublish && broker.worksInBackground;
     },
     publish: ({ exchange, routingKey, mandatory, properties, body }) =>
       new Promise((resolve) => {

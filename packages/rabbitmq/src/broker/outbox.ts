@@ -23,7 +23,7 @@ export interface OutboxEntry extends OutboxMessage {
 export interface OutboxBroker {
   /** The same for all instances of a service: the vhost and the connection's name. */
   readonly identity: string;
-  /** False while the broker is away or blocking. */
+  /** False while the broker is away or blocking, or the app has `autoStartup: false` and has not begun to work. */
   readonly canPublish: boolean;
   /** Resolves once the broker has answered or the send is given up: with nothing, or with why it failed. */
   publish(message: OutboxMessage): Promise<RabbitError | undefined>;

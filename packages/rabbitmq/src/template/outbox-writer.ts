@@ -37,6 +37,7 @@ export class OutboxWriter {
       );
     }
     this.outbox = broker.options.outbox;
+    broker.startBackgroundWork();
   }
 
   get hasRoom(): boolean {

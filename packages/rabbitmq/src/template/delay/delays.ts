@@ -82,7 +82,7 @@ export class Delays {
     const { broker } = this;
     // Ever more seldom, because the broker logs each check for a queue that does not exist.
     for (let pause = 5000; !broker.closing.aborted; pause = Math.min(4 * pause, HOUR)) {
-      await broker.changes.until(() => broker.canConsume, broker.closing);
+      await broker.changes.until(() => broker.canConsume && broker.worksInBackground, broker.closing);
       try {
         const { name } = listener.queues.due;
         const listed = await listQueueNames(broker, name);
