@@ -27,7 +27,7 @@ const LAYERS = [
 
 /** Where in the core a library may be imported. */
 const CONFINED = [
-  [/^amqplib/, /^(connection\/amqplib-|admin\/rabbit-admin)/],
+  [/^amqp(lib|-connection-manager)/, /^(connection\/amqplib-|admin\/rabbit-admin)/],
   [/^@nestjs\/core\//, /^nest\/(internals|handler-host|private-modules)/],
   [/^@nestjs\//, /^(nest\/|support\/log)/],
 ];

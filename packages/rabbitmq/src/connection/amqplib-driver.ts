@@ -1,12 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { hostname } from 'node:os';
-import {
-  connect,
-  credentials as mechanisms,
-  type ChannelModel,
-  type ConfirmChannel,
-  type SocketOptions,
-} from 'amqplib';
+import { AmqpConnectionManagerClass, type ConnectionUrl } from 'amqp-connection-manager';
+import { credentials as mechanisms, type ChannelModel, type ConfirmChannel } from 'amqplib';
 import { onAbort } from '../support/abort.js';
 import { RabbitError } from '../support/errors.js';
 import { ignore } from '../support/maybe-promise.js';
@@ -38,11 +33,12 @@ const NO_CREDIT = { 'x-credit': { credit: { '!': 'long', value: 0 }, drain: fals
 
 export const amqplibDriver: RabbitDriver = {
   clock: systemClock,
-  connect: (settings, observer) => new AmqplibConnection(settings, observer),
+  connect: (settings, observer) => new ManagedConnection(settings, observer),
 };
 
-/** Tries the nodes in turn, with a fresh login for each attempt, and does so again whenever the connection is lost. */
-class AmqplibConnection implements DriverConnection {
+/** amqp-connection-manager keeps the connection. We hand it one node at a time, to pace it and to log in afresh. */
+class ManagedConnection implements DriverConnection {
+  private readonly manager: AmqpConnectionManagerClass;
   private readonly addresses: BrokerAddress[] = [];
   private readonly login: Login;
   private readonly flaps = new FlapGuard();
@@ -57,6 +53,7 @@ class AmqplibConnection implements DriverConnection {
     reusable?: Promise<void>;
   };
   private turn = 0;
+  private pause = 0;
   private failedPasses = 0;
   private failures: ConnectFailure[] = [];
 
@@ -67,7 +64,18 @@ class AmqplibConnection implements DriverConnection {
     this.login = new Login(settings.credentials);
     for (const address of settings.addresses)
       this.addresses.splice(randomInt(this.addresses.length + 1), 0, address);
-    void this.stayConnected();
+    this.manager = new AmqpConnectionManagerClass(null, {
+      findServers: () => this.nextServer(),
+      // Zero would mean the heartbeat interval.
+      reconnectTimeInSeconds: 0.001,
+    });
+    // Never pass these events on: they carry the password.
+    this.manager.on('connect', ({ connection }: { connection: ChannelModel }) => this.connected(connection));
+    this.manager.on('connectFailed', ({ err }: { err: Error }) => this.attemptFailed(err));
+    this.manager.on('disconnect', ({ err }: { err?: Error }) => this.disconnected(err));
+    this.manager.on('blocked', ({ reason }: { reason: string }) => observer.blocked(reason));
+    this.manager.on('unblocked', () => observer.blocked(undefined));
+    this.manager.connect().catch(ignore);
   }
 
   get serverVersion(): string | undefined {
@@ -128,7 +136,8 @@ class AmqplibConnection implements DriverConnection {
 
   async close(): Promise<void> {
     this.closing.abort();
-    if (this.live) await endsWithin(CLOSE_TIMEOUT, this.live.model.close());
+    const closed = this.manager.close().catch(ignore);
+    if (this.live) await endsWithin(CLOSE_TIMEOUT, closed);
     this.attempt.abort();
   }
 
@@ -136,57 +145,37 @@ class AmqplibConnection implements DriverConnection {
     return this.addresses[this.turn % this.addresses.length] as BrokerAddress;
   }
 
-  private async stayConnected(): Promise<void> {
-    const { signal } = this.closing;
-    for (; !signal.aborted; this.turn++) {
-      const pause = await this.open().then(
-        (model) => this.serve(model),
-        (cause: Error) => this.attemptFailed(cause),
-      );
-      await systemClock.sleep(pause, signal);
-    }
-  }
-
-  private async open(): Promise<ChannelModel> {
+  private async nextServer(): Promise<ConnectionUrl> {
+    if (this.pause > 0) await systemClock.sleep(this.pause, this.closing.signal);
+    this.pause = 0;
+    this.closing.signal.throwIfAborted();
     const { address } = this;
     const { credentials, tls, heartbeatSeconds, name, role } = this.settings;
     const { username, password } = (this.login.current = await this.login.ask(address, this.closing.signal));
     this.closing.signal.throwIfAborted();
     this.attempt = new AbortController();
-    const url = {
-      protocol: address.protocol,
-      hostname: address.hostname,
-      port: address.port,
-      username,
-      password,
-      // amqplib decodes the vhost, even in this form.
-      vhost: encodeURIComponent(address.vhost),
-      heartbeat: heartbeatSeconds ?? address.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS,
-    };
-    const socketOptions = {
-      ...tls,
-      // Nagle's algorithm would add 40 ms to every round trip.
-      noDelay: true,
-      writableHighWaterMark: 256 * 1024,
-      timeout: ATTEMPT_TIMEOUT,
-      signal: this.attempt.signal,
-      credentials: credentials === 'external' ? mechanisms.external() : undefined,
-      clientProperties: { connection_name: `${hostname()}:${process.pid} ${name ?? 'default'} ${role}` },
-    };
-    return connect(url, socketOptions as SocketOptions);
-  }
-
-  /** Resolves once the connection has ended, with the pause before the next attempt. */
-  private serve(model: ChannelModel): Promise<number> {
-    return new Promise((resolve) => {
-      model.on('blocked', (reason) => this.observer.blocked(reason));
-      model.on('unblocked', () => this.observer.blocked(undefined));
-      model.on('close', (cause?: Error) => {
-        this.disconnected(cause);
-        resolve(this.flaps.down());
-      });
-      this.connected(model);
-    });
+    return {
+      url: {
+        protocol: address.protocol,
+        hostname: address.hostname,
+        port: address.port,
+        username,
+        password,
+        // amqplib decodes the vhost, even in this form.
+        vhost: encodeURIComponent(address.vhost),
+        heartbeat: heartbeatSeconds ?? address.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS,
+      },
+      connectionOptions: {
+        ...tls,
+        // Nagle's algorithm would add 40 ms to every round trip.
+        noDelay: true,
+        writableHighWaterMark: 256 * 1024,
+        timeout: ATTEMPT_TIMEOUT,
+        signal: this.attempt.signal,
+        credentials: credentials === 'external' ? mechanisms.external() : undefined,
+        clientProperties: { connection_name: `${hostname()}:${process.pid} ${name ?? 'default'} ${role}` },
+      },
+    } as unknown as ConnectionUrl;
   }
 
   private connected(model: ChannelModel): void {
@@ -218,22 +207,24 @@ class AmqplibConnection implements DriverConnection {
     cause = (this.attempt.signal.reason as Error | undefined) ?? cause;
     // After a missed heartbeat amqplib only half-closes, which a dead peer never completes.
     this.attempt.abort();
+    this.turn++;
+    this.pause = this.flaps.down();
     this.observer.disconnected(cause ?? new Error('The connection was closed'));
   }
 
-  /** Returns the pause before the next attempt: none until every node has been tried. */
-  private attemptFailed(cause: Error): number {
-    if (this.closing.signal.aborted) return 0;
+  private attemptFailed(cause: Error): void {
+    if (this.closing.signal.aborted) return;
     this.failures.push(explainConnectFailure(cause, this.address));
-    if (this.failures.length < this.addresses.length) return 0;
+    this.turn++;
+    if (this.failures.length < this.addresses.length) return;
 
     const failures = this.failures.splice(0);
+    this.pause = backoff(++this.failedPasses);
     const hopeless = failures.find((failure) => failure.hopeless);
     const message = failures.map(({ error }) => error.message).join(' ');
     this.observer.failed(
       hopeless?.error ?? new RabbitError('CONNECTION_FAILED', message, { cause }),
       !!hopeless,
     );
-    return backoff(++this.failedPasses);
   }
 }
