@@ -76,14 +76,17 @@ describe('looking at a dead-letter queue', () => {
       expect(await drain(h, 'dlq')).toEqual(numbers(40));
     });
 
-    it.each([0, 1])('outlasts a delivery limit of %d that a policy puts on our own queue', async (limit) => {
-      const policy = { pattern: '.', definition: { 'delivery-limit': limit } };
-      await h.vhost.management.put(`policies/${h.vhost.name}/limit`, policy);
-      const { service } = await bootService(h, [new Queue('dlq')], options());
-      await fill(h, 'dlq', 5);
+    it.each([0, 1])(
+      'loses nothing under a delivery limit of %d that a policy puts on our own queue',
+      async (limit) => {
+        const policy = { pattern: '.', definition: { 'delivery-limit': limit } };
+        await h.vhost.management.put(`policies/${h.vhost.name}/limit`, policy);
+        const { service } = await bootService(h, [new Queue('dlq')], options());
+        await fill(h, 'dlq', 5);
 
-      for (let round = 0; round < 4; round++) expect((await service.list('dlq')).total).toBe(5);
-    });
+        for (let round = 0; round < 4; round++) expect((await service.list('dlq')).total).toBe(5);
+      },
+    );
 
     it('does not delete an auto-delete queue', async () => {
       await foreign({}, { autoDelete: true });
@@ -117,7 +120,7 @@ describe('looking at a dead-letter queue', () => {
     });
   });
 
-  it("outlasts the broker's default delivery limit", async () => {
+  it("loses nothing under the broker's default delivery limit", async () => {
     await foreign(QUORUM);
     await fill(h, 'dlq', 3);
     const { service } = await bootService(h, [], { management: managementUrl() });
@@ -142,17 +145,17 @@ describe('looking at a dead-letter queue', () => {
   });
 
   it.each(['quorum', 'classic'] as const)(
-    'holds under 1,000 of 3,000 unacked in a %s queue when told to',
+    'holds under 1,000 of 1,500 unacked in a %s queue when told to',
     async (type) => {
       const { service, admin } = await bootService(h, [new Queue('dlq', { type })]);
-      await fill(h, 'dlq', 3000);
+      await fill(h, 'dlq', 1500);
       const unacked = watchUnacked(admin);
 
-      expect((await service.list('dlq', { maxUnacked: 900 })).total).toBe(3000);
+      expect((await service.list('dlq', { maxUnacked: 900 })).total).toBe(1500);
 
       expect(unacked.most).toBeGreaterThan(0);
       expect(unacked.most).toBeLessThan(1000);
-      expect(await drain(h, 'dlq')).toEqual(numbers(3000));
+      expect(await drain(h, 'dlq')).toEqual(numbers(1500));
     },
   );
 

@@ -12,8 +12,8 @@ const fail = () => Promise.reject(new Error('no'));
 
 it('renews the helper queues of an earlier run against an expires policy, and delivers nothing to do so', async () => {
   const retry = RetryInterceptorBuilder.stateful().maxAttempts(2).backOffOptions(600_000, 1, 600_000).build();
-  const boot = async () => {
-    const app = await h.boot([], { delayGroup: 'g' });
+  const boot = async (management?: string) => {
+    const app = await h.boot([], { delayGroup: 'g', management });
     await app.registry.register({ id: 'work', queues: new Queue('work'), retry }, fail);
     return app;
   };
@@ -23,7 +23,7 @@ it('renews the helper queues of an earlier run against an expires policy, and de
   for (const body of ['a', 'b', 'c']) await h.publish('', 'work.dlq', body);
   await until(() => h.depth('work.retry.600000'));
   await first.app.close();
-  const { app, admin, registry } = await boot();
+  const { app, admin, registry } = await boot(process.env.RABBITMQ_MANAGEMENT_URL);
   await until(() => registry.list().length === 2);
   const { renewal } = app.get(Broker, { strict: false });
   await renewal.renewAll();
