@@ -108,7 +108,7 @@ it('converts a class payload once, whichever ValidationPipe checks it', async ()
       @RabbitListener({ queues: new Queue(`q${index}`, { type: 'classic' }), retry: false })
       @UsePipes(new ValidationPipe(it))
       handle(payment: Payment) {
-        inboxes[index]!.push(payment instanceof Payment && { ...payment });
+        inboxes[index]!.push(payment instanceof Payment && payment);
       }
     }
     return Listener;

@@ -43,6 +43,19 @@ it.each([false, true])('lets the event loop turn between busy handlers (async: %
   expect((await turned.take(10)).join()).not.toContain('false,false');
 });
 
+it("prefetches only what its rate limit lets start well within the queue's own consumer timeout", async () => {
+  const impatient = new Queue('work', { arguments: { 'x-consumer-timeout': 600_000 } });
+  const { template, registry } = await h.boot([impatient]);
+  await template.convertAndSendAll('', 'work', numbers(20));
+  const [started, hold] = [gate(), gate()];
+  h.defer(hold.open);
+  const rateLimit = { max: 1, duration: 60_000 };
+  await registry.register({ id: 'work', queues: impatient, rateLimit }, () => (started.open(), hold.opened));
+  await started.opened;
+
+  expect(await h.depth('work')).toBe(18);
+});
+
 it('parks none of a backlog while a dependency is down', async () => {
   const { template, registry, health } = await h.boot([queues]);
   await template.convertAndSendAll('', 'work', numbers(300));

@@ -1,4 +1,5 @@
 import { payloadOf, type MessageConverter, type PayloadClass } from '../message/converter.js';
+import { Header } from '../message/headers.js';
 import { readHistory, type MessageHistory } from '../message/history.js';
 import type { Message, ReceivedMessage } from '../message/message.js';
 import type { Routing } from '../message/routed.js';
@@ -125,4 +126,11 @@ export class Delivery {
     };
     return manualAck ? Object.assign(context, manualAck) : context;
   }
+}
+
+/** Earlier deliveries of a message. A classic queue does not count them, so they may be any number. */
+export function deliveriesOf({ message }: Delivery): number {
+  if (!message.redelivered) return 0;
+  const count = message.properties.headers?.[Header.deliveryCount];
+  return typeof count === 'number' ? count : Infinity;
 }

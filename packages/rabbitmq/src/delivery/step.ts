@@ -1,5 +1,5 @@
 import type { Message } from '../message/message.js';
-import type { MaybePromise } from '../support/maybe-promise.js';
+import { isThenable, type MaybePromise } from '../support/maybe-promise.js';
 import type { ManualAckContext } from './context.js';
 import type { Delivery } from './delivery.js';
 
@@ -21,7 +21,7 @@ export interface Failed {
 /** `done` is acked, `returned` goes back to its queue, and `rejected` is left to the broker's dead-lettering. */
 export type Outcome = Done | Failed | { kind: 'returned' } | { kind: 'rejected' };
 
-/** The gate's leave for one call of the handler: a slot, and a share of the rate limit. */
+/** The gate's permission for one call of the handler: a slot, and a share of the rate limit. */
 export interface Permit {
   /** How many deliveries share it, as one batch. */
   readonly size: number;
@@ -74,3 +74,17 @@ export const REJECTED: Outcome = { kind: 'rejected' };
 
 export const failed = (error: unknown): Failed => ({ kind: 'failed', error, final: false });
 export const failedForGood = (error: unknown): Failed => ({ kind: 'failed', error, final: true });
+
+/** Goes on with what `check` gives, or fails for good if it throws or rejects. */
+export function afterCheck<T>(
+  check: () => MaybePromise<T>,
+  next: (value: T) => MaybePromise<Outcome>,
+): MaybePromise<Outcome> {
+  let value: MaybePromise<T>;
+  try {
+    value = check();
+  } catch (error) {
+    return failedForGood(error);
+  }
+  return isThenable(value) ? (value as Promise<T>).then(next, failedForGood) : next(value as T);
+}

@@ -40,7 +40,7 @@ export interface Enhancers {
 }
 
 /** A handler method, and the enhancers that run on it. `globals` is given if app-wide ones do. */
-export interface HostedHandler {
+interface HostedHandler {
   component: Component;
   name: string;
   method: Method;

@@ -58,16 +58,15 @@ export async function methodEndpoint(
 function plainCall({ component, name, signature }: Handler): (payload: unknown, context: object) => unknown {
   const { parameters } = signature;
   const bare = parameters.length === 2 && parameters[0]?.source === 'payload' && parameters[1]?.index === 1;
-  const callOn = (instance: unknown, payload: unknown, context: unknown): unknown => {
+  const instance = component.instance as Record<string, Method>;
+  return (payload, context) => {
     // Looked up for each call, so that a test's spy on the instance is the one that runs.
-    const method = (instance as Record<string, Method>)[name] as Method;
+    const method = instance[name] as Method;
     if (bare) return method.call(instance, payload, context);
     const values: unknown[] = [];
     for (const parameter of parameters) values[parameter.index] = argumentFor(parameter, payload, context);
     return method.apply(instance, values);
   };
-  const { instance } = component;
-  return (payload, context) => callOn(instance, payload, context);
 }
 
 function enhancedInvocation({ component, name, signature }: Handler, host: HandlerHost): Handle {

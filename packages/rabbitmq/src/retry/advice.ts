@@ -1,6 +1,7 @@
 import type { MessageContext } from '../delivery/context.js';
 import { failed, type Outcome } from '../delivery/step.js';
-import type { MaybePromise } from '../support/maybe-promise.js';
+import { invalidOptions } from '../support/errors.js';
+import { ignore, type MaybePromise } from '../support/maybe-promise.js';
 
 /** Runs around one attempt. It must call `proceed`, which rejects if the attempt fails. */
 export type AdviceFunction = (context: MessageContext, proceed: () => Promise<void>) => Promise<void> | void;
@@ -32,7 +33,8 @@ export async function advised<T>(
   const proceed = async (index: number): Promise<void> => {
     const advice = chain[index];
     if (advice) return advice(context, () => handled(proceed(index + 1)));
-    if (over) throw new Error('proceed() was called after its advice had ended.');
+    if (over)
+      throw invalidOptions('proceed() was called after its advice had ended. Await it in the advice.');
     const { outcome } = await (running ??= run());
     if (outcome.kind !== 'done')
       throw outcome.kind === 'failed' ? outcome.error : new Error('The message was handed back.');
@@ -40,13 +42,17 @@ export async function advised<T>(
 
   const fault = await proceed(0).then(() => undefined, failed);
   over = true;
-  if (!running) return conclude(fault ?? failed(new Error('An advice ended without calling proceed().')));
+  if (!running)
+    return conclude(
+      fault ??
+        failed(invalidOptions('An advice ended without calling proceed(). Return or await proceed() in it.')),
+    );
   const { outcome, concluded } = await running;
   return outcome.kind === 'done' ? conclude(fault ?? outcome) : (concluded as T);
 }
 
 /** Advice that forgets to await must not end the process with an unhandled rejection. */
 function handled(promise: Promise<void>): Promise<void> {
-  promise.catch(() => undefined);
+  promise.catch(ignore);
   return promise;
 }

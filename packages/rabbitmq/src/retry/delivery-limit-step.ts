@@ -1,10 +1,9 @@
-import type { Delivery } from '../delivery/delivery.js';
+import { deliveriesOf, type Delivery } from '../delivery/delivery.js';
 import type { Reporter } from '../delivery/reporter.js';
 import { DONE, type Receive, type Step } from '../delivery/step.js';
 import { messageOf } from '../support/errors.js';
 import type { Arguments } from '../topology/declarable.js';
 import type { WaitInBroker } from './broker-wait.js';
-import { deliveriesOf } from './crash-guard/guard.js';
 import type { Parking } from './parking.js';
 
 /** RabbitMQ 4's, for a quorum queue that states none. */

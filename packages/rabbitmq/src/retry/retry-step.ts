@@ -23,7 +23,7 @@ import { isRejection } from './recoverers.js';
 import type { Recover } from './recovery.js';
 import { askedWait, roundedWait } from './retry-after.js';
 
-export interface RetryParts {
+interface RetryParts {
   policy: RetryPolicy;
   /** A caller is told of a failure at once, unless the listener itself asked for retries. */
   retriesRequests: boolean;

@@ -24,7 +24,7 @@ export interface HandlerOptions<C extends Contracts = Contracts> {
   isDefault?: boolean;
 }
 
-export interface Candidate {
+interface Candidate {
   name: string;
   options: HandlerOptions;
   /** One of those in `options`. */

@@ -1,8 +1,8 @@
 import { titleOf, type MessageContract } from '../../contract/message-contract.js';
 import { checkPayload, type Checked } from '../../contract/payload-check.js';
 import type { Delivery } from '../../delivery/delivery.js';
-import { failedForGood, type Outcome } from '../../delivery/step.js';
-import { andThen, isThenable, type MaybePromise } from '../../support/maybe-promise.js';
+import { afterCheck, type Outcome } from '../../delivery/step.js';
+import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
 import type { Endpoint } from './endpoint.js';
 
 /** Checks what a handler returns, as `publish` would: a reply by `contract`, and any other result by its `@SendTo`. */
@@ -26,14 +26,10 @@ export function checkingResults(endpoint: Endpoint, contract: MessageContract | 
 
   function checkOutcome(delivery: Delivery, outcome: Outcome): MaybePromise<Outcome> {
     if (outcome.kind !== 'done') return outcome;
-    const done = (checked?: Checked): Outcome =>
-      checked ? { kind: 'done', result: checked.payload } : outcome;
-    try {
-      const checked = check(delivery, outcome.result);
-      return isThenable(checked) ? (checked as Promise<Checked>).then(done, failedForGood) : done(checked);
-    } catch (error) {
-      return failedForGood(error);
-    }
+    return afterCheck(
+      () => check(delivery, outcome.result),
+      (checked) => (checked ? { kind: 'done', result: checked.payload } : outcome),
+    );
   }
 
   return {

@@ -1,9 +1,8 @@
 // What makes a partition's delivery one of the listener's own queue again.
-import { Delivery } from '../../delivery/delivery.js';
+import { deliveriesOf, Delivery } from '../../delivery/delivery.js';
 import type { Reporter } from '../../delivery/reporter.js';
 import { DONE, REJECTED, type Receive, type Step } from '../../delivery/step.js';
 import { beforeRouting } from '../../message/routed.js';
-import { deliveriesOf } from '../../retry/crash-guard/guard.js';
 import type { Clock } from '../../support/time.js';
 import type { Queue } from '../../topology/queue.js';
 import { TakeoverLog } from './takeover-log.js';

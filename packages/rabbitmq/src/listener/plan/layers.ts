@@ -17,7 +17,7 @@ import {
 } from '../../broker/options/listener-options.js';
 import { assertContractIsSet, contractBindings } from './contract-bindings.js';
 
-export interface ListenerLayers {
+interface ListenerLayers {
   listenerDefaults: ContainerOptions;
   containerFactories: Record<string, ContainerOptions>;
   listenerOverrides: Record<string, ListenerOverride>;

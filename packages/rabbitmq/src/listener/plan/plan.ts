@@ -57,7 +57,9 @@ export interface PlanningContext {
 }
 
 const DEFAULT_CONCURRENCY = 64;
-/** An instance that has only one in this many of the partitions still gets its usual prefetch. */
+/** The broker's. AMQP has no way to ask whether it was changed. */
+const DEFAULT_CONSUMER_TIMEOUT = 1_800_000;
+/** The partitions share this many times the usual prefetch, since an instance may get only a few of them. */
 const PARTITIONS_WINDOWS = 4;
 
 /** Resolves a listener's defaults, and refuses what could not keep its promises. */
@@ -77,7 +79,7 @@ export function planListener(
   const prefetchOf = (windows: number): number =>
     Math.min(
       ordered === true ? (own.prefetch ?? 1) : (options.prefetch ?? windows * window),
-      withinRate(options),
+      withinRate(options, definition),
       MAX_PREFETCH,
     );
 
@@ -140,11 +142,11 @@ function retryOf({ options, retryMayBreakOrder }: LayeredListener, ordered: bool
   return ordered && !retryMayBreakOrder && retry.maxAttempts > 1 ? withoutLimit(retry) : retry;
 }
 
-/** What the rate limit lets start in five minutes. More would be held past the broker's consumer timeout. */
-function withinRate({ rateLimit, batch }: ListenerOptions): number {
-  return rateLimit
-    ? Math.ceil((rateLimit.max * 300_000) / rateLimit.duration) * (batch?.size ?? 1)
-    : Infinity;
+/** What the rate limit lets start in a sixth of the consumer timeout, so that retries and trials have time too. */
+function withinRate({ rateLimit, batch }: ListenerOptions, definition: Queue | undefined): number {
+  if (!rateLimit) return Infinity;
+  const timeout = Number(definition?.arguments['x-consumer-timeout']) || DEFAULT_CONSUMER_TIMEOUT;
+  return Math.ceil((rateLimit.max * timeout) / 6 / rateLimit.duration) * (batch?.size ?? 1);
 }
 
 /** `source` itself, or the provider of that class. */

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Delivery, Suspicion } from '../../delivery/delivery.js';
+import { deliveriesOf, type Delivery, type Suspicion } from '../../delivery/delivery.js';
 import type { ListenerState } from '../../delivery/listener-state.js';
 import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
 import { Header } from '../../message/headers.js';
@@ -16,7 +16,7 @@ const SUSPECT_AFTER_DELIVERIES = 2;
 /** After this many crashes beside others, a message is tried by itself. */
 const CRASHES_TO_SINGLE_OUT = 2;
 const CRASHES_TO_PARK = 4;
-/** Every prefetched suspect is opened at each start, when other listeners' messages crash too, so this takes more. */
+/** Every prefetched suspect is opened at each start, and may share in another's crash, so the limit is higher. */
 const CRASHES_TO_PARK_UNOPENED = 6;
 /** The count of a pack's member that has been parked, while another member may still crash the pack. */
 const PARKED = 1000;
@@ -105,7 +105,7 @@ export class CrashGuard {
     const remove = (): Promise<void> | void =>
       source.lost.aborted ? undefined : this.marks.forget(suspicion.fingerprint);
     if (this.marks.highest(suspicion.fingerprint) < CRASHES_TO_PARK) await remove();
-    // Those that had it parked go only once its ack is out, or a crash in between would start it afresh.
+    // A parked message keeps its marks until its ack is out, or a crash in between would restart the count.
     else source.finishBeforeClose(systemClock.sleep(ACK_TIME).then(remove));
     return outcome;
   }
@@ -122,7 +122,7 @@ export class CrashGuard {
       }
       return DONE;
     };
-    // One that has crashed in a call has been opened before.
+    // A message that has crashed in its handler is known to open safely.
     const opened =
       trialOpen && crashes === 0
         ? await this.marked(
@@ -204,11 +204,4 @@ function keyOf({ findings: { member } }: Delivery, { fingerprint, crashes }: Sus
 function fingerprintOf({ body, properties: { messageId, headers = {} } }: Message): string {
   const identity = JSON.stringify([messageId, headers[Header.queue], headers[Header.member]]);
   return createHash('sha256').update(identity).update(body).digest('hex').slice(0, 20);
-}
-
-/** Earlier deliveries of a message. A classic queue does not count them, so they may be any number. */
-export function deliveriesOf({ message }: Delivery): number {
-  if (!message.redelivered) return 0;
-  const count = message.properties.headers?.[Header.deliveryCount];
-  return typeof count === 'number' ? count : Infinity;
 }

@@ -9,7 +9,7 @@ import { messageOf } from '../../support/errors.js';
 import { endsWithin, systemClock } from '../../support/time.js';
 import type { Queue } from '../../topology/queue.js';
 
-export interface MarksBroker {
+interface MarksBroker {
   readonly canPublish: boolean;
   readonly changes: Changes;
   readonly closing: AbortSignal;

@@ -10,7 +10,7 @@ const HEAD_START = 5000;
 /** A call that one more crash would park goes first, and has longer to show that it is not the cause. */
 const LAST_CHANCE = { quietTime: 500, headStart: 30_000 };
 
-export interface SuspectCall {
+interface SuspectCall {
   isLastChance: boolean;
   closing: AbortSignal;
   ended: Promise<void>;
