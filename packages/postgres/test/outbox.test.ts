@@ -206,6 +206,31 @@ describe('a send in a transaction', () => {
     expect((await rows()).map(({ text }) => text)).toEqual(['1', '2']);
   });
 
+  it.concurrent(
+    'is refused behind a rollback on an older pg, whose client does not know its status',
+    async () => {
+      const { boot, rows } = await scene();
+      const { send } = await boot({ relay: false });
+      const client: any = Object.assign(new pg.Client(url()), { getTransactionStatus: undefined });
+      await client.connect();
+      harness.defer(() => client.end());
+      await client.query('BEGIN');
+      await send(client, 'in time');
+      await client.query('COMMIT; BEGIN');
+
+      const late = send(client, 'late');
+      client.query = (statement: unknown, values?: unknown[]) => {
+        const query = pg.Client.prototype.query.bind(client) as any;
+        const answer = query(statement, values);
+        if (String(statement).startsWith('RELEASE')) query('ROLLBACK');
+        return answer;
+      };
+
+      await expect(late).rejects.toThrow('has ended');
+      expect((await rows()).map(({ text }) => text)).toEqual(['in time']);
+    },
+  );
+
   it.concurrent.each([0, 1])(
     "does not go on in its client's next transaction, after %i of a list",
     async (before) => {

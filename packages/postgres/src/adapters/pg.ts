@@ -40,9 +40,15 @@ function queryInTurn(client: pg.Client, statement: string, values: unknown[]): P
       error ? reject(error) : resolve(result.rows),
     );
     const submit = query.submit.bind(query);
-    // pg fails a query whose `submit` returns an error, and sends nothing.
-    query.submit = (connection): Error | void =>
-      client.getTransactionStatus?.() === 'I' ? endedError() : submit(connection);
+    // From the server's own message, since older versions of pg do not keep the status.
+    let ended = client.getTransactionStatus?.() === 'I';
+    const noteStatus = ({ status }: { status: string }): void => void (ended = status === 'I');
+    client.connection.prependListener('readyForQuery', noteStatus);
+    query.submit = (connection): Error | void => {
+      connection.off('readyForQuery', noteStatus);
+      // pg fails a query whose `submit` returns an error, and sends nothing.
+      return ended ? endedError() : submit(connection);
+    };
     client.query(query);
   });
 }
