@@ -37,14 +37,14 @@ it('renews a consumer whose acks the broker has lost, and leaves alone standbys 
   await template.convertAndSendAll('', 'busy', [1, 2]);
   consume.mockClear();
   await registry.register({ id: 'quiet', queues: 'quiet', prefetch: 1 }, note);
-  await registry.register({ id: 'active', queues: 'single' }, note);
+  const guest = await h.boot([], { declare: false });
+  const retry = quickRetry('stateless').recoverer(new RepublishMessageRecoverer('amq.fanout')).build();
+  await guest.registry.register({ id: 'active', queues: 'single', retry, prefetch: 1 }, note);
   await registry.register({ id: 'stalled', queues: 'shared', prefetch: 1, priority: 1 }, note);
   await registry.register({ id: 'standby', queues: 'single' }, note);
   await registry.register({ id: 'other', queues: 'shared' }, note);
   // Renewing the only consumer of an auto-delete queue would delete the queue.
   await (await h.raw()).assertQueue('fleeting', { autoDelete: true });
-  const guest = await h.boot([], { declare: false });
-  const retry = quickRetry('stateless').recoverer(new RepublishMessageRecoverer('amq.fanout')).build();
   await guest.registry.register({ id: 'fleeting', queues: 'fleeting', retry }, note);
   await guest.template.convertAndSendAll('', 'fleeting', numbers(130));
   // The broker's fault cannot be caused at will, so these two channels lose their acks on our side.

@@ -37,7 +37,9 @@ export async function supervise(
   const limit = Math.max(SHORTEST_STUCK_TIME, 2 * (plan.options.timeout ?? 0) + INTERVAL);
   const reason = `it has no room for another message, and no handler has ended for ${limit / 1000} s.`;
   const isQuorum = consumer.partition !== undefined || plan.definition?.type !== 'classic';
-  const mayStall = broker.options.declare && isQuorum && !plan.options.exclusive;
+  // A user who may not declare may be refused a passive declare too, which would close the consumer's channel.
+  const mayInspect = (): Promise<boolean> => broker.declarer.queueInfo(plan.queue).then(Boolean, () => false);
+  const mayStall = isQuorum && !plan.options.exclusive && (broker.options.declare || (await mayInspect()));
   const stalls = new StallDetector();
   const progress = (): number => gate.released + consumer.settled;
   let before = progress();
