@@ -133,46 +133,35 @@ it('times out, drops the late reply, and does not work on a request that expired
   expect(entered.items).toEqual(['warm', 'slow', 'fresh']);
 });
 
-describe("with hosts' clocks that differ", () => {
-  /** A caller whose clock is `ms` ahead of the listener's. */
-  const callerAhead = (ms: number) => {
-    const postProcessMessage = ({ body, properties }: Message) => {
-      const deadline = properties.headers?.['x-warren-deadline'] as number | undefined;
-      const headers = { ...properties.headers, 'x-warren-deadline': deadline && deadline + ms };
-      return { body, properties: { ...properties, headers } };
-    };
-    return h.boot([], { template: { beforeSendPostProcessors: [{ postProcessMessage }] } });
+it("answers a caller that still waits, although its deadline has passed by the listener's clock", async () => {
+  const ids = new Inbox();
+  const { registry } = await h.boot();
+  await registry.register(listener, (n: number, { properties }) => (ids.push(properties.messageId), n * 2));
+  // As on a host whose clock is a minute behind.
+  const postProcessMessage = ({ body, properties }: Message) => {
+    const deadline = properties.headers?.['x-warren-deadline'] as number | undefined;
+    const headers = { ...properties.headers, 'x-warren-deadline': deadline && deadline - 60_000 };
+    return { body, properties: { ...properties, headers } };
   };
+  const { template } = await h.boot([], { template: { beforeSendPostProcessors: [{ postProcessMessage }] } });
 
-  it("answers a caller that still waits, although its deadline has passed by the listener's clock", async () => {
-    const ids = new Inbox();
-    const { registry } = await h.boot();
-    await registry.register(listener, (n: number, { properties }) => (ids.push(properties.messageId), n * 2));
-    const { template } = await callerAhead(-60_000);
+  expect(await template.convertSendAndReceive('', 'rpc', 21, { messageId: 'm' })).toBe(42);
+  expect(ids.items).toEqual(['m']);
+});
 
-    expect(await template.convertSendAndReceive('', 'rpc', 21, { messageId: 'm' })).toBe(42);
-    expect(ids.items).toEqual(['m']);
-  });
+it("answers another client's request with an expiration of 0 after it has waited in the prefetch", async () => {
+  const hold = gate();
+  const { registry } = await h.boot([new Queue('replies')]);
+  const queues = new Queue('rpc', { type: 'classic' });
+  await registry.register({ ...listener, queues, concurrency: 1 }, (it) => hold.opened.then(() => it));
+  await h.publish('', 'rpc', '1');
+  await h.publish('', 'rpc', '2', { replyTo: 'replies', expiration: 0 });
+  const arrivedBy = Date.now() + 20;
+  await until(() => Date.now() > arrivedBy);
 
-  it("drops a request that expired in the prefetch, although its deadline is far off by the listener's clock", async () => {
-    const [entered, hold] = [new Inbox(), gate()];
-    const { registry } = await h.boot();
-    await registry.register({ ...listener, concurrency: 1 }, (it) => (entered.push(it), hold.opened));
-    const { template } = await callerAhead(60_000);
-    const slow = template.convertSendAndReceive('', 'rpc', 'slow');
-    await entered.take(1);
+  hold.open();
 
-    // The second timeout covers the first request's way to the listener.
-    for (const it of ['expired', 'next'])
-      expect(await codeOf(template.convertSendAndReceive('', 'rpc', it, { timeout: 250 }))).toBe(
-        'REPLY_TIMEOUT',
-      );
-    hold.open();
-    await slow;
-    await template.convertSendAndReceive('', 'rpc', 'fresh');
-
-    expect(entered.items).not.toContain('expired');
-  });
+  expect(String((await h.take('replies')).content)).toBe('2');
 });
 
 it('fails a waiting request when its connection is lost, and serves the next', async () => {

@@ -59,7 +59,7 @@ export function sendResult(
     if (!isRequest && !hasSendTo) return next(delivery, attempt);
     if (isRequest && hasExpired(delivery)) {
       reporter.note(delivery, "was dropped: its caller's deadline has passed, by this host's clock.");
-      if (isPastDeadline(delivery)) tellExpired(replier, delivery).catch(ignore);
+      if (deadlineOf(delivery) !== undefined) tellExpired(replier, delivery).catch(ignore);
       return DONE;
     }
     return andThen(next(delivery, attempt), (outcome) =>
@@ -107,11 +107,11 @@ async function tellExpired(replier: Replier, delivery: Delivery): Promise<void> 
   await replier.send(delivery, withHeaders(replier.encode(delivery, { error }), { [Header.expired]: true }));
 }
 
-const isPastDeadline = ({ message }: Delivery): boolean =>
-  Date.now() > Number(message.properties.headers?.[Header.deadline]);
+const deadlineOf = ({ message }: Delivery): unknown => message.properties.headers?.[Header.deadline];
 
 /** The broker expires a request only while it is in the queue, not while it waits in our prefetch. */
 function hasExpired(delivery: Delivery): boolean {
-  const { message, receivedAt } = delivery;
-  return isPastDeadline(delivery) || Date.now() > receivedAt + Number(message.properties.expiration);
+  // An expiration of 0 asks for a consumer that is ready, and says nothing of how long the caller waits.
+  const expiration = Number(delivery.message.properties.expiration) || Infinity;
+  return Date.now() > Number(deadlineOf(delivery) ?? delivery.receivedAt + expiration);
 }
