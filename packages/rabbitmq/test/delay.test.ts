@@ -131,7 +131,7 @@ it('rejects a delay to a misspelt exchange at once, and takes it when the exchan
 it('does not overtake the earlier sends to its exchange', async () => {
   const inbox = new Inbox();
   const { template, registry } = await h.boot([route]);
-  await template.convertAndSend('orders', 'order.due', 'starts the mover', { delay: 1 });
+  await template.convertAndSend('orders', 'order.due', 'starts the listener', { delay: 1 });
   await h.take('work');
 
   await Promise.all([

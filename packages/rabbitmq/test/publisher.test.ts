@@ -14,10 +14,11 @@ async function warm(...options: Parameters<typeof scripted>) {
   return { ...app, channel: [...app.driver.channels][0]! };
 }
 
-it('rejects an unroutable send whose Buffer the caller has reused', async () => {
+it('rejects an unroutable send whose Buffer its converter has reused', async () => {
   const { template, driver, channel } = await warm();
   const buffer = Buffer.from('first');
-  const code = codeOf(template.convertAndSend('x', 'nowhere', buffer));
+  const converter = { toMessage: () => ({ body: buffer, properties: {} }), fromMessage() {} };
+  const code = codeOf(template.convertAndSend('x', 'nowhere', 1, { converter }));
 
   // The broker returns the bytes that were written.
   channel.unread[0]!.message = { ...channel.unread[0]!.message, body: Buffer.from(buffer) };

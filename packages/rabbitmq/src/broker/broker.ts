@@ -52,7 +52,7 @@ export class Broker implements Outlet {
   worksInBackground: boolean;
   private readonly recovery: TopologyRecovery;
   private readonly publishers: Publisher[];
-  private readonly chores = new Set<Promise<unknown>>();
+  private readonly tasks = new Set<Promise<unknown>>();
   private readonly closer = sharedAbortController();
   readonly closing: AbortSignal = this.closer.signal;
 
@@ -125,7 +125,7 @@ export class Broker implements Outlet {
       connection.open();
     }
     const fault = (): RabbitError | undefined =>
-      [this.consuming, this.publishing].find(({ failure }) => failure?.hopeless)?.failure?.error ??
+      [this.consuming, this.publishing].find(({ failure }) => failure?.permanent)?.failure?.error ??
       (isLasting(this.recovery.failure) ? this.recovery.failure : undefined);
     const settled = (): boolean => (this.recovery.ready && this.publishing.up) || !!fault();
     if (this.options.startup === 'background') {
@@ -160,20 +160,18 @@ export class Broker implements Outlet {
     return this.recovery.failure?.message ?? 'the topology is being declared';
   }
 
-  /** Keeps the connections open for `chore`, which must end soon and must not reject. */
-  async finishBeforeClose(chore: Promise<unknown>): Promise<void> {
-    this.chores.add(chore);
-    await chore;
-    this.chores.delete(chore);
+  /** Keeps the connections open for `task`, which must end soon and must not reject. */
+  async finishBeforeClose(task: Promise<unknown>): Promise<void> {
+    this.tasks.add(task);
+    await task;
+    this.tasks.delete(task);
   }
 
   /** Gives unconfirmed sends `timeout` to be confirmed, and then closes whatever the broker does. */
   async close(timeout: number): Promise<void> {
-    const chores = Promise.all(this.chores);
-    const confirmed = chores.then(() =>
-      Promise.all(this.publishers.map((publisher) => publisher.whenIdle())),
-    );
-    await Promise.all([endsWithin(timeout, confirmed), chores]);
+    const tasks = Promise.all(this.tasks);
+    const confirmed = tasks.then(() => Promise.all(this.publishers.map((publisher) => publisher.whenIdle())));
+    await Promise.all([endsWithin(timeout, confirmed), tasks]);
     this.closer.abort();
     for (const publisher of this.publishers) publisher.close();
     await Promise.all([this.publishing.close(), this.consuming.close()]);

@@ -101,7 +101,7 @@ class ManagedConnection implements DriverConnection {
       () => (BAD_FRAME_CODES.has(replyCodeOf(live.error)) ? live.error : undefined),
     );
     raw.on('error', (refusal: Error) => {
-      channel.staleLogin = this.attempt.signal.aborted || this.login.startsOver(refusal);
+      channel.staleLogin = this.attempt.signal.aborted || this.login.needsNewLogin(refusal);
       if (channel.staleLogin) this.restart(new Error(`it needs a new login. ${replyTextOf(refusal)}`));
     });
     return channel;
@@ -192,7 +192,7 @@ class ManagedConnection implements DriverConnection {
     if (this.closing.signal.aborted) return;
     const ended = this.attempt.signal;
     const closed = new Promise((resolve) => onAbort(ended, () => resolve(undefined)));
-    void this.login.keepFresh(this.address, {
+    void this.login.keepRenewing(this.address, {
       ended,
       // The broker refuses a secret by closing the connection, and amqplib then never answers.
       updateSecret: (secret) => Promise.race([model.updateSecret(Buffer.from(secret), 'renewal'), closed]),
@@ -220,11 +220,11 @@ class ManagedConnection implements DriverConnection {
 
     const failures = this.failures.splice(0);
     this.pause = backoff(++this.failedPasses);
-    const hopeless = failures.find((failure) => failure.hopeless);
+    const permanent = failures.find((failure) => failure.permanent);
     const message = failures.map(({ error }) => error.message).join(' ');
     this.observer.failed(
-      hopeless?.error ?? new RabbitError('CONNECTION_FAILED', message, { cause }),
-      !!hopeless,
+      permanent?.error ?? new RabbitError('CONNECTION_FAILED', message, { cause }),
+      !!permanent,
     );
   }
 }

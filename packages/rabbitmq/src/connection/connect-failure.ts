@@ -4,7 +4,7 @@ import type { BrokerAddress } from './settings.js';
 
 export interface ConnectFailure {
   error: RabbitError;
-  hopeless: boolean;
+  permanent: boolean;
 }
 
 export const nodeName = ({ hostname, port }: BrokerAddress): string => `${hostname}:${port}`;
@@ -14,7 +14,7 @@ export function explainConnectFailure(cause: Error, address: BrokerAddress): Con
   const node = `RabbitMQ at ${nodeName(address)}`;
   const refused = (message: string): ConnectFailure => ({
     error: new RabbitError('ACCESS_REFUSED', message, { cause }),
-    hopeless: true,
+    permanent: true,
   });
   if (/ACCESS.REFUSED|SASL mechanism/.test(cause.message)) {
     return refused(`${node} refused the login. Check the user and the password. (${replyTextOf(cause)})`);
@@ -30,5 +30,5 @@ export function explainConnectFailure(cause: Error, address: BrokerAddress): Con
   const message = tlsFault
     ? `TLS with ${node} failed: ${messageOf(cause).trim()}. Check the port, and the ca, cert and key in the "tls" option.`
     : `${node} cannot be reached: ${messageOf(cause)}.`;
-  return { error: new RabbitError('CONNECTION_FAILED', message, { cause }), hopeless: tlsFault };
+  return { error: new RabbitError('CONNECTION_FAILED', message, { cause }), permanent: tlsFault };
 }

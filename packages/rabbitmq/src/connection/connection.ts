@@ -16,13 +16,13 @@ export interface ConnectionStatus {
   reason?: string;
 }
 
-const OPEN_PATIENCE = 20_000;
+const OPEN_TIMEOUT = 20_000;
 
 /** A connection that restores itself, and its state. Channels on it do not: their owners open new ones. */
 export class Connection {
   status: ConnectionStatus;
   /** Why the latest attempts failed, until one succeeds. */
-  failure?: { error: RabbitError; hopeless: boolean };
+  failure?: { error: RabbitError; permanent: boolean };
   failedPasses = 0;
   /** Who first logged in, if the driver knows. */
   user?: string;
@@ -32,7 +32,7 @@ export class Connection {
   lost: AbortSignal = AbortSignal.abort();
   private loss?: AbortController;
   private nextLogin = deferred();
-  private driven?: DriverConnection;
+  private link?: DriverConnection;
 
   constructor(
     private readonly driver: RabbitDriver,
@@ -47,12 +47,12 @@ export class Connection {
   }
 
   get serverVersion(): string | undefined {
-    return this.driven?.serverVersion;
+    return this.link?.serverVersion;
   }
 
   open(): void {
     if (this.status.state === 'closed') return;
-    this.driven ??= this.driver.connect(this.settings, {
+    this.link ??= this.driver.connect(this.settings, {
       connected: (node, user) => {
         this.user ??= user;
         this.failure = undefined;
@@ -62,8 +62,8 @@ export class Connection {
         this.nextLogin = deferred();
       },
       disconnected: (cause) => this.become('connecting', undefined, messageOf(cause)),
-      failed: (error, hopeless) => {
-        this.failure = { error, hopeless };
+      failed: (error, permanent) => {
+        this.failure = { error, permanent };
         this.failedPasses++;
         this.become('connecting', undefined, error.message);
       },
@@ -79,8 +79,8 @@ export class Connection {
   ): Promise<DriverChannel> {
     if (this.status.state === 'closed') throw new RabbitError('CLOSED', 'The application has been closed.');
     try {
-      if (!this.driven || !this.up) throw new Error(this.status.reason ?? 'not connected yet');
-      const channel = await this.watched(this.driven.openChannel(mode, repliesOnly), transitTime);
+      if (!this.link || !this.up) throw new Error(this.status.reason ?? 'not connected yet');
+      const channel = await this.restartIfUnanswered(this.link.openChannel(mode, repliesOnly), transitTime);
       this.onChannel?.(channel.raw);
       return channel;
     } catch (cause) {
@@ -99,26 +99,29 @@ export class Connection {
 
   /** Counts as a use of each queue, and takes none of its messages. */
   async touchQueues(queues: readonly string[]): Promise<void> {
-    await this.driven?.touchQueues?.(queues);
+    await this.link?.touchQueues?.(queues);
   }
 
   /** For a broker that sends heartbeats but has stopped answering. */
   restart(reason: string): void {
-    this.driven?.restart?.(new Error(reason));
+    this.link?.restart?.(new Error(reason));
   }
 
   async close(): Promise<void> {
     this.become('closed');
     this.nextLogin.resolve();
-    await this.driven?.close();
+    await this.link?.close();
   }
 
-  private async watched(opening: Promise<DriverChannel>, transitTime: () => number): Promise<DriverChannel> {
+  private async restartIfUnanswered(
+    opening: Promise<DriverChannel>,
+    transitTime: () => number,
+  ): Promise<DriverChannel> {
     let silence = 0;
-    while (!(await endsWithin(OPEN_PATIENCE / 2, opening))) {
-      silence = this.status.state === 'connected' ? silence + OPEN_PATIENCE / 2 : 0;
-      if (silence >= OPEN_PATIENCE + transitTime())
-        this.restart(`the broker did not open a channel within ${OPEN_PATIENCE} ms`);
+    while (!(await endsWithin(OPEN_TIMEOUT / 2, opening))) {
+      silence = this.status.state === 'connected' ? silence + OPEN_TIMEOUT / 2 : 0;
+      if (silence >= OPEN_TIMEOUT + transitTime())
+        this.restart(`the broker did not open a channel within ${OPEN_TIMEOUT} ms`);
     }
     return opening;
   }

@@ -26,8 +26,8 @@ export interface DriverObserver {
   connected(node: string, user?: string): void;
   /** Its channels have been closed already. */
   disconnected(cause: Error): void;
-  /** No node could be reached. `hopeless` says that waiting will not help, as with a wrong password. */
-  failed(error: RabbitError, hopeless: boolean): void;
+  /** No node could be reached. `permanent` says that waiting will not help, as with a wrong password. */
+  failed(error: RabbitError, permanent: boolean): void;
   /** With the broker's reason, or with none when it stops blocking. */
   blocked(reason: string | undefined): void;
 }

@@ -38,7 +38,7 @@ export class Login {
   }
 
   /** Asks again whenever half of the remaining time has passed, since the function may fail or give a cached token. */
-  async keepFresh(address: BrokerAddress, session: Session): Promise<void> {
+  async keepRenewing(address: BrokerAddress, session: Session): Promise<void> {
     const { ended } = session;
     for (let tries = 1; this.current?.expiresAt !== undefined; tries++) {
       const { current, timeLeft } = this;
@@ -61,7 +61,7 @@ export class Login {
   }
 
   /** Whether to answer `refusal` with a new login. A broker may leave an expired connection open and refuse all on it. */
-  startsOver(refusal: Error): boolean {
+  needsNewLogin(refusal: Error): boolean {
     if (typeof this.source !== 'function' || replyCodeOf(refusal) !== ReplyCode.accessRefused) return false;
     const words = replyTextOf(refusal);
     if (/token has expired/i.test(words)) return true;

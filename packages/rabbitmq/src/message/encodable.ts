@@ -37,11 +37,11 @@ export function inWireForm(message: AddressedMessage): AddressedMessage {
   if (!routingKey.isWellFormed()) throw invalidMessage('The routing key must be well-formed text.');
   assertProperties(properties);
   if (properties.headers === undefined) return message;
-  const writer = new HeaderWriter();
-  const headers = writer.headers(properties.headers);
-  if (writer.bytes > MAX_HEADER_BYTES) {
+  const normalizer = new HeaderNormalizer();
+  const headers = normalizer.headers(properties.headers);
+  if (normalizer.bytes > MAX_HEADER_BYTES) {
     throw invalidMessage(
-      `The headers take ${writer.bytes} bytes, and at most ${MAX_HEADER_BYTES} fit. Move large values to the body.`,
+      `The headers take ${normalizer.bytes} bytes, and at most ${MAX_HEADER_BYTES} fit. Move large values to the body.`,
     );
   }
   return { exchange, routingKey, body, properties: { ...properties, headers } };
@@ -49,10 +49,10 @@ export function inWireForm(message: AddressedMessage): AddressedMessage {
 
 /** The most bytes that one header takes on the wire; infinite if it cannot be written. */
 export function headerBytes(name: string, value: unknown): number {
-  const writer = new HeaderWriter();
+  const normalizer = new HeaderNormalizer();
   try {
-    writer.headers({ [name]: value });
-    return writer.bytes;
+    normalizer.headers({ [name]: value });
+    return normalizer.bytes;
   } catch {
     return Infinity;
   }
@@ -97,7 +97,7 @@ export function assertInteger(what: string, value: number, max: number): void {
 }
 
 /** Copies headers, counting their bytes, and converts or refuses what amqplib would garble. */
-class HeaderWriter {
+class HeaderNormalizer {
   bytes = 0;
 
   headers(headers: MessageHeaders): MessageHeaders {

@@ -35,7 +35,9 @@ export class DelayedSender {
       );
     }
     if (message.properties.userId !== undefined)
-      throw invalidMessage('A delayed message cannot have a userId: another user may move it on.');
+      throw invalidMessage(
+        'A delayed message cannot have a userId: another user may move it on. Leave it out.',
+      );
 
     const due = broker.clock.timeIn(delay);
     const prepare = async (): Promise<Enclosed> => {
