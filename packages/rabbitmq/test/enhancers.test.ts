@@ -130,6 +130,30 @@ it('converts a class payload once, whichever ValidationPipe checks it', async ()
   );
 });
 
+it.each([
+  ['the instance', (it: object) => it],
+  ['what an earlier pipe makes of it', (it: object) => ({ ...it })],
+])('has a ValidationPipe refuse an unknown field in %s', async (_, transform) => {
+  class Payment {
+    @IsInt()
+    cents!: number;
+  }
+  const inbox = new Inbox();
+  @Injectable()
+  class Listener {
+    @RabbitListener(options)
+    @UsePipes({ transform }, new ValidationPipe({ whitelist: true, forbidNonWhitelisted: true }))
+    handle(payment: Payment) {
+      inbox.push(payment.cents);
+    }
+  }
+  const { template } = await h.boot([Listener]);
+
+  await template.convertAndSendAll('', 'work', [{ cents: 1, extra: 1 }, { cents: 2 }]);
+
+  expect([await parked(), await inbox.first()]).toEqual([[1, 'Bad Request Exception'], 2]);
+});
+
 const throws = (error: Error) => () => {
   throw error;
 };

@@ -119,6 +119,19 @@ it.each([{}, { batch: { size: 5 } }, { ackMode: 'manual' as const }])(
   },
 );
 
+it('parks a bad message among good ones, even if one failure opens it', async () => {
+  const { kit, send, listen, state } = await work({ circuitBreaker: { failures: 1 } });
+  await listen((it) => it === 'bad' && fail());
+  await send(['bad']);
+  for (const n of numbers(10)) {
+    await kit.advance(6000);
+    await send([n]);
+  }
+  await kit.advance(6000);
+
+  expect([state(), kit.parked()]).toMatchObject(['consuming', [{ payload: 'bad', attempts: 3 }]]);
+});
+
 it('does not count failures with a success between them, or later attempts', async () => {
   const { kit, send, listen, events } = await work({ concurrency: 1, circuitBreaker: { failures: 2 } });
   const states: string[] = [];

@@ -13,7 +13,8 @@ import { RabbitEvents } from '../monitoring/events.js';
 import { RABBIT_INSTRUMENTATION, type Instrumentation } from '../monitoring/instrumentation.js';
 import { invalidOptions } from '../support/errors.js';
 import { endsWithin } from '../support/time.js';
-import { Explorer, hasListeners } from './explorer.js';
+import { Explorer } from './explorer.js';
+import { hasListeners } from './hidden-listeners.js';
 import { Component } from './internals.js';
 
 /** For each step of the shutdown after the handlers: the relays, the last sends and the stores. */

@@ -177,14 +177,3 @@ function unfinished(origin: string): Error {
     `${origin} must give queues, exchanges or bindings. Is .build() or .with(key) missing?`,
   );
 }
-
-/** Whether a component's class, or one of its methods, is a listener. */
-export function hasListeners({ type }: Component): boolean {
-  if (!type) return false;
-  const prototype = type.prototype as object;
-  const methods = new MetadataScanner().getAllMethodNames(prototype);
-  return (
-    recorded('listener', type).length > 0 ||
-    methods.some((it) => recorded('listener', prototype, it).length > 0)
-  );
-}

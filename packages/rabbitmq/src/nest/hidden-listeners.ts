@@ -5,6 +5,13 @@ import { Log } from '../support/log.js';
 import type { Component } from './internals.js';
 import { listenerClasses } from './metadata.js';
 
+const isOrExtends = (type: Type | undefined, listener: Type): boolean =>
+  type === listener || type?.prototype instanceof listener;
+
+/** Whether a component's class, or one of its methods, is a listener. */
+export const hasListeners = ({ type }: Component): boolean =>
+  [...listenerClasses].some((it) => isOrExtends(type, it));
+
 /**
  * Tells of listener classes that have no provider, if one of the app's providers could be hiding them.
  * Otherwise they are taken to belong to another app in the same code base.
@@ -13,9 +20,7 @@ export function checkHiddenListeners(components: readonly Component[]): void {
   const suspects = components.filter(mayHideListener);
   if (suspects.length === 0) return;
   const isProvided = (listener: Type): boolean =>
-    components.some(
-      ({ token, type }) => token === listener || type === listener || type?.prototype instanceof listener,
-    );
+    components.some(({ token, type }) => token === listener || isOrExtends(type, listener));
   const missing = new Set([...listenerClasses].flatMap((it) => (isProvided(it) ? [] : it.name)));
   // Two classes may share a name.
   const provided = new Set(components.map(({ type }) => type?.name));

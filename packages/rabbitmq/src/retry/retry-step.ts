@@ -58,13 +58,15 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     then: (it: Conclusion) => MaybePromise<T>,
     withdrawn?: AbortSignal,
   ): MaybePromise<T | Outcome> {
+    const isRepeat = withdrawn !== undefined;
     const run = (permit?: Permit): MaybePromise<T> => {
       const attempt: Attempt = { number, signal: delivery.source.lost, permit };
       if (advice.length === 0)
         return andThen(next(delivery, attempt), (it) =>
-          leave(conclude(delivery, attempt, it), attempt, then),
+          leave(conclude(delivery, attempt, it, isRepeat), attempt, then),
         );
-      const concluded = (outcome: Outcome): MaybePromise<Conclusion> => conclude(delivery, attempt, outcome);
+      const concluded = (outcome: Outcome): MaybePromise<Conclusion> =>
+        conclude(delivery, attempt, outcome, isRepeat);
       return leave(
         advised(advice, delivery.context(attempt), () => next(delivery, attempt), concluded),
         attempt,
@@ -74,15 +76,19 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     const { fault, suspicion } = delivery.findings;
     // It will not reach the handler, so it need not wait for a slot.
     if (fault) return run();
-    const isRepeat = withdrawn !== undefined;
     return gate.admit(
       { delivery, hasFailed: number > 1 || isRepeat, alone: !!suspicion?.crashes, withdrawn },
       run,
     );
   }
 
-  function conclude(delivery: Delivery, attempt: Attempt, outcome: Outcome): MaybePromise<Conclusion> {
-    if (outcome.kind === 'failed') return afterFailure(delivery, attempt.number, outcome);
+  function conclude(
+    delivery: Delivery,
+    attempt: Attempt,
+    outcome: Outcome,
+    isRepeat: boolean,
+  ): MaybePromise<Conclusion> {
+    if (outcome.kind === 'failed') return afterFailure(delivery, attempt.number, outcome, isRepeat);
     if (outcome.kind === 'done' && attempt.permit?.used) gate.succeeded();
     return outcome;
   }
@@ -91,6 +97,7 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     delivery: Delivery,
     attempt: number,
     { error, final }: Failed,
+    isRepeat: boolean,
   ): Promise<Conclusion> {
     const { source, isRequest } = delivery;
     const failure = { delivery, attempt, error };
@@ -103,7 +110,9 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     const asked = askedWait(error);
     if (asked !== undefined) return again(failure, attempt, waitInBroker ? roundedWait(asked) : asked);
     if (!isWorthRetrying(policy, error)) return recover(failure);
-    if (!isRequest && gate.failed(attempt === 1, error)) {
+    // A message that reopens the breaker uses an attempt, or a bad one could do so after every success.
+    const mayWait = !isRepeat || gate.isPaused;
+    if (!isRequest && gate.failed(attempt === 1, error) && mayWait) {
       reporter.failed(failure, 'and waits for the circuit breaker with no attempt used');
       return { kind: 'again', failure, next: attempt, wait: 0 };
     }

@@ -91,6 +91,10 @@ export class Gate implements SlotOwner {
     return this.timer.isSet;
   }
 
+  get isPaused(): boolean {
+    return !!this.breaker?.isOpen;
+  }
+
   /** Takes a new consumer's deliveries from now on. */
   serve(source: DeliverySource): void {
     this.sources++;
