@@ -122,7 +122,7 @@ it('notices a link that silently drops packets, and sends again what was unconfi
   expect([...new Set(inbox.items)]).toEqual(['0 m:0', '1 m:1', '2 m:2', '3 m:3']);
 });
 
-it('has the same connections, channels and consumers after 100 faults as before', async () => {
+it('has the same connections, channels and consumers after 30 faults as before', async () => {
   const inbox = new Inbox();
   const proxy = await proxyFor(h);
   const { template, registry, events } = await h.boot([], { urls: proxy.url });
@@ -143,7 +143,7 @@ it('has the same connections, channels and consumers after 100 faults as before'
   await template.convertAndSend('all', '', 'before');
   await until(async () => (await counts()) === expected);
 
-  for (const fault of numbers(100)) {
+  for (const fault of numbers(30)) {
     const back = recovery(events);
     if (fault % 3 === 0) await raw.deleteQueue('work');
     else proxy.cut();

@@ -41,7 +41,7 @@ class Line {
   @IsOptional() @ValidateNested() @Type(() => Line) replaces?: object;
 }
 
-export class Invoice {
+class Invoice {
   @Expose({ name: 'invoice_id' }) @IsUUID() id!: string;
   @IsInt() @Exclude() secret!: number;
   @ValidateNested({ each: true }) @Type(() => Line) lines!: Line[];

@@ -6,7 +6,7 @@ import { systemClock } from '../../src/support/time.js';
 export const turn = () => new Promise((resolve) => setImmediate(resolve));
 
 /** Time that passes only when a test says so. */
-export class ManualClock {
+class ManualClock {
   private time = 0;
   private readonly timers = new Set<{ at: number; fire: () => void }>();
 
@@ -42,7 +42,7 @@ interface Published {
 const refusal = (code: number) => Object.assign(new Error(`refused with ${code}`), { code });
 
 /** A channel whose broker reads, answers and replies only when told to. */
-export class ScriptedChannel {
+class ScriptedChannel {
   closed = false;
   bytesSent = 0;
   readonly unread: Published[] = [];
@@ -123,7 +123,7 @@ export class ScriptedChannel {
   }
 }
 
-export class ScriptedDriver {
+class ScriptedDriver {
   readonly clock = systemClock;
   readonly channels = new Set<ScriptedChannel>();
   readonly missing = new Set(['missing']);
