@@ -14,7 +14,10 @@ const STAYS_ENCLOSED = new Set<string | undefined>(['delay', 'delayBucket', 'par
 
 /** Sends a copy to one queue, past the template: it has been post-processed already, and must not vanish. */
 export function sendCopy({ publisher }: Broker, queue: string, { body, properties }: Message): Promise<void> {
-  return publisher.send({ exchange: '', routingKey: queue, body, properties }, 'send');
+  return publisher.send(
+    { exchange: '', routingKey: queue, body, properties },
+    { purpose: 'send', mandatory: true },
+  );
 }
 
 /** A delayed message that leaves the delay queues for the queue `to` gets its own properties back. */

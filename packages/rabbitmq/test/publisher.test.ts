@@ -164,8 +164,7 @@ describe('requests and replies', () => {
     const reply = (text: string) =>
       broker.listenerPublisher.send(
         { exchange: '', routingKey: `${DIRECT_REPLY_TO}.caller`, body: Buffer.from(text), properties: {} },
-        'reply',
-        false,
+        { purpose: 'reply', mandatory: false },
       );
     await Promise.all([reply('first'), driver.serve()]);
 

@@ -58,7 +58,7 @@ export class RemainingMessages {
       body: Buffer.alloc(0),
       properties: { headers: { [Header.run]: this.run } },
     };
-    await this.broker.publisher.send(probe, 'send', false).catch((cause: unknown) => {
+    await this.broker.publisher.send(probe, { purpose: 'send', mandatory: false }).catch((cause: unknown) => {
       throw this.explain(
         cause,
         'was not read: a delivery limit may delete its messages unless copies can be sent to it. With the management URL, it may need none.',

@@ -120,10 +120,8 @@ export class Broker implements Outlet {
   /** Connects and declares. Unless the startup is in the background, it waits for that, and may fail. */
   async start(instrumentation: Instrumentation | undefined): Promise<void> {
     this.instrumentation = instrumentation;
-    for (const connection of [this.consuming, this.publishing]) {
-      connection.onChannel = instrumentation?.channel?.bind(instrumentation);
-      connection.open();
-    }
+    for (const connection of [this.consuming, this.publishing])
+      connection.open(instrumentation?.channel?.bind(instrumentation));
     const fault = (): RabbitError | undefined =>
       [this.consuming, this.publishing].find(({ failure }) => failure?.permanent)?.failure?.error ??
       (isLasting(this.recovery.failure) ? this.recovery.failure : undefined);

@@ -26,13 +26,12 @@ export class Connection {
   failedPasses = 0;
   /** Who first logged in, if the driver knows. */
   user?: string;
-  /** Sees each new channel before it is used. */
-  onChannel?: (raw: unknown) => void;
   /** Aborts when the present connection ends. Each new connection has a new signal. */
   lost: AbortSignal = AbortSignal.abort();
   private loss?: AbortController;
   private nextLogin = deferred();
   private link?: DriverConnection;
+  private onChannel?: (raw: unknown) => void;
 
   constructor(
     private readonly driver: RabbitDriver,
@@ -50,8 +49,10 @@ export class Connection {
     return this.link?.serverVersion;
   }
 
-  open(): void {
+  /** `onChannel` sees each new channel before it is used. */
+  open(onChannel?: (raw: unknown) => void): void {
     if (this.status.state === 'closed') return;
+    this.onChannel = onChannel;
     this.link ??= this.driver.connect(this.settings, {
       connected: (node, user) => {
         this.user ??= user;

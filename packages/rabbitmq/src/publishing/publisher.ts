@@ -9,7 +9,7 @@ import { Backlog } from './backlog.js';
 import { Channels } from './channels.js';
 import { Lane } from './lane.js';
 import type { Outlet } from './outlet.js';
-import { Send, type Purpose, type SendCallback, type SendTerms } from './send.js';
+import { Send, type SendCallback, type SendTerms } from './send.js';
 import { Watchdog } from './watchdog.js';
 
 /** After this long with no progress, the broker counts as away. */
@@ -89,14 +89,15 @@ export class Publisher {
   }
 
   /** Resolves once the broker has confirmed the message. */
-  async send(it: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): Promise<void> {
-    await this.dispatch(it, purpose, mandatory, delivery);
+  async send(it: AddressedMessage, terms: SendTerms, delivery?: object): Promise<void> {
+    await this.dispatch(it, terms, delivery);
   }
 
   /** As `send`, but it throws what it knows at once, and returns nothing for a direct reply that is on its way. */
-  dispatch(it: AddressedMessage, purpose: Purpose, mandatory = true, delivery?: object): MaybePromise<void> {
+  dispatch(it: AddressedMessage, given: SendTerms, delivery?: object): MaybePromise<void> {
     const { promise, resolve, reject } = deferred();
-    const terms = { purpose, mandatory, atMostOnce: isDirectReply(it) };
+    const { purpose, mandatory, timeout, signal } = given;
+    const terms = { purpose, mandatory, timeout, signal, atMostOnce: isDirectReply(it) };
     const send = this.publish(it, terms, (error) => (error ? reject(error) : resolve()), delivery);
     if (!terms.atMostOnce || send.state !== 'written' || this.laneOf(send).goesAlone(send)) return promise;
     send.become('settled');

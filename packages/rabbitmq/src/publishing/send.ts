@@ -7,10 +7,8 @@ import { RabbitError, type RabbitErrorCode, type SendOutcome } from '../support/
 import type { Backlog } from './backlog.js';
 import type { ConfirmChannel } from './channels.js';
 
-export type Purpose = InstrumentedSend['purpose'];
-
 export interface SendTerms {
-  purpose: Purpose;
+  purpose: InstrumentedSend['purpose'];
   mandatory: boolean;
   /** A deadline from the call on, in place of the one that progress puts off. `Infinity` for none. */
   timeout?: number;

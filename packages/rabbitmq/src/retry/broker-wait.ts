@@ -51,7 +51,5 @@ export function brokerWait(
 /** A copy that is never confirmed gets its connection replaced, and a resend would do the same to the next one. */
 function sendOnce(broker: WaitingBroker, copy: AddressedMessage, delivery: Delivery): Promise<void> {
   const terms = { purpose: 'retry', mandatory: true, signal: broker.publishing.lost } as const;
-  return new Promise((resolve, reject) =>
-    broker.listenerPublisher.publish(copy, terms, (error) => (error ? reject(error) : resolve()), delivery),
-  );
+  return broker.listenerPublisher.send(copy, terms, delivery);
 }

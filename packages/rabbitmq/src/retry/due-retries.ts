@@ -29,7 +29,7 @@ export async function returnDueRetries(
       try {
         await publisher.send(
           addressed({ exchange, routingKey: message.routingKey }, copyForResend(message, {})),
-          'retry',
+          { purpose: 'retry', mandatory: true },
         );
         channel.ack(message.deliveryTag, false);
         break;

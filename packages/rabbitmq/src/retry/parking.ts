@@ -58,7 +58,7 @@ export class Parking {
     // The message's own headers come before the stack.
     if (isIncomplete(copy)) copy = copyWith();
     const send = async (address: Address): Promise<string> => {
-      await listenerPublisher.send(addressed(address, copy), 'park', true, delivery);
+      await listenerPublisher.send(addressed(address, copy), { purpose: 'park', mandatory: true }, delivery);
       return describeAddress(address);
     };
 

@@ -101,11 +101,9 @@ export function route({ plan, broker, state }: RouteParts, keyOf: KeyFunction, c
   }
 
   /** Once the delivery is lost, another router moves it and its successors. This copy must not follow those. */
-  function send(message: AddressedMessage, { source }: Delivery): Promise<RabbitError | undefined> {
+  function send(message: AddressedMessage, { source }: Delivery): Promise<RabbitError | void> {
     const terms = { purpose: 'route', mandatory: true, signal: source.lost } as const;
-    return new Promise<RabbitError | undefined>((settled) =>
-      broker.listenerPublisher.publish(message, terms, settled),
-    ).catch((error: RabbitError) => error);
+    return broker.listenerPublisher.send(message, terms).catch((error: RabbitError) => error);
   }
 
   return (next) => (delivery) =>

@@ -65,7 +65,8 @@ export class Replier {
     const direct = isDirectReply(first);
     const message = this.compose(delivery, reply, direct);
     if (addresses.length > 1) return this.sendToEither(addresses, message, delivery);
-    return this.broker.listenerPublisher.dispatch(addressed(first, message), 'reply', !direct, delivery);
+    const terms = { purpose: 'reply', mandatory: !direct } as const;
+    return this.broker.listenerPublisher.dispatch(addressed(first, message), terms, delivery);
   }
 
   /** Only the broker knows which of its two meanings an address with a slash has. */
@@ -76,7 +77,11 @@ export class Replier {
       Address,
     ];
     const send = (address: Address): Promise<void> =>
-      this.broker.listenerPublisher.send(addressed(address, message), 'reply', true, delivery);
+      this.broker.listenerPublisher.send(
+        addressed(address, message),
+        { purpose: 'reply', mandatory: true },
+        delivery,
+      );
     try {
       await send(likely);
     } catch (error) {

@@ -125,7 +125,7 @@ export class CrashMarks {
     const body = Buffer.from(JSON.stringify(Object.fromEntries(marks)));
     await this.broker.listenerPublisher.send(
       { exchange: '', routingKey: this.queue.name, body, properties: { deliveryMode: 2 } },
-      'mark',
+      { purpose: 'mark', mandatory: true },
     );
   }
 }

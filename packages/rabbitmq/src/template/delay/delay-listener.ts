@@ -76,7 +76,10 @@ export class DelayListener {
     const overdue = clock.now() - envelope.due;
     if (sender === undefined || sender === publishing.user || overdue >= SENDERS_TIME) {
       try {
-        await listenerPublisher.send({ exchange, routingKey, body, properties }, 'delay', mandatory);
+        await listenerPublisher.send(
+          { exchange, routingKey, body, properties },
+          { purpose: 'delay', mandatory },
+        );
         return DONE;
       } catch (error) {
         if (this.group !== undefined || !isRabbitError(error, 'ACCESS_REFUSED')) throw error;
@@ -92,7 +95,7 @@ export class DelayListener {
     const { listenerPublisher } = this.broker;
     const bucket = this.queues.bucketFor(wait, this.broker.failingHelpers);
     await viaHelper(this.broker, bucket, () =>
-      listenerPublisher.send(enclose(body, envelope, bucket), 'delay'),
+      listenerPublisher.send(enclose(body, envelope, bucket), { purpose: 'delay', mandatory: true }),
     );
     return DONE;
   }

@@ -5,7 +5,7 @@ import { assertInteger, inWireForm } from '../../message/encodable.js';
 import type { AddressedMessage } from '../../message/message.js';
 import type { Send } from '../../publishing/send.js';
 import { invalidMessage, isRabbitError, type RabbitError } from '../../support/errors.js';
-import { deferred, ignore } from '../../support/maybe-promise.js';
+import { ignore } from '../../support/maybe-promise.js';
 import { holdSend } from '../held-send.js';
 import type { SendOptions } from '../send-options.js';
 import { MAX_DELAY } from './delay-queues.js';
@@ -53,10 +53,8 @@ export class DelayedSender {
       wait: (held) => this.keepTrying(held, prepare),
       release: (enclosed, timeLeft) =>
         viaHelper(broker, enclosed.bucket, () => {
-          const { promise, resolve, reject } = deferred();
           const terms = { purpose: 'send', mandatory: true, signal, timeout: timeout && timeLeft() } as const;
-          broker.publisher.publish(enclosed.message, terms, (error) => (error ? reject(error) : resolve()));
-          return promise;
+          return broker.publisher.send(enclosed.message, terms);
         }),
     });
   }
