@@ -179,7 +179,7 @@ it.each(numbers(Number(process.env.MODEL_SEEDS ?? 60)))('keeps its promises with
     gate.unopened.length,
     gate.limiter?.reserved ?? 0,
   ]).toEqual([0, 0, 0, 0]);
-  expect([gate.lanes.last.size, gate.held.bytes]).toEqual([0, 0]);
+  expect([gate.order.last.size, gate.held.bytes]).toEqual([0, 0]);
   await registry.stop('work');
   expect(serve.mock.calls.filter(([consumer]) => (consumer as any).unsettled > 0)).toEqual([]);
   expect(kit.messages('work')).toEqual([]);

@@ -3,7 +3,7 @@ import type { PostgresClient, PostgresPool, PostgresResult, Statement } from './
 import { within } from './within.js';
 
 /** Made once, since every transaction ends with it and few ever throw it. */
-const RETURNED = endedError();
+const RELEASED = endedError();
 
 /** One borrowed connection. Each wait on it has a time limit. If its state is unknown, it is closed and not reused. */
 export class Session {
@@ -59,7 +59,7 @@ export class Session {
     if (this.unanswered > 0) this.destroy(endedError());
     if (rollBack) await this.send('ROLLBACK', undefined, this.timeout).catch(this.destroy);
     if (this.closedWith) return;
-    this.closedWith = RETURNED;
+    this.closedWith = RELEASED;
     this.client.release(false);
     this.client.off?.('error', this.destroy);
   }

@@ -10,7 +10,7 @@ import { parseUrls, type BrokerAddress } from '../connection/settings.js';
 import type { AddressedMessage } from '../message/message.js';
 import type { RabbitEvents } from '../monitoring/events.js';
 import type { Instrumentation } from '../monitoring/instrumentation.js';
-import type { Outlet } from '../publishing/outlet.js';
+import type { PublishingBroker } from '../publishing/publishing-broker.js';
 import { Publisher } from '../publishing/publisher.js';
 import { sharedAbortController } from '../support/abort.js';
 import { Changes } from '../support/changes.js';
@@ -29,7 +29,7 @@ export interface AppServices {
 }
 
 /** One `RabbitModule`'s link to its cluster: two connections, the topology on them, and the publishers. */
-export class Broker implements Outlet {
+export class Broker implements PublishingBroker {
   readonly changes = new Changes();
   readonly topology = new Topology();
   readonly log = new Log();

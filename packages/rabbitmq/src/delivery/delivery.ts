@@ -23,8 +23,8 @@ export interface DeliverySource {
   readonly lost: AbortSignal;
   /** Whether they were lost to the broker's consumer timeout. */
   readonly timedOut: boolean;
-  /** Resolves when the handlers that outlive the channel have had their time. Nothing waits for them after that. */
-  readonly writtenOff: Promise<void>;
+  /** Resolves when the grace period of handlers that outlive the channel ends. Nothing waits for them after that. */
+  readonly graceEnded: Promise<void>;
   /** Says that a delivery needs only a confirm to be done. */
   expectSoon?(delivery: Delivery): void;
   /** Keeps a shutdown waiting for work that goes on after its delivery is settled. It must not reject. */

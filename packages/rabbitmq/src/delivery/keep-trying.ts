@@ -1,7 +1,7 @@
 import { backoff, systemClock } from '../support/time.js';
 import type { Delivery } from './delivery.js';
 import type { ListenerState } from './listener-state.js';
-import { RETURNED, type Outcome } from './step.js';
+import { REQUEUED, type Outcome } from './step.js';
 
 /** What stands in a delivery's way for now. */
 export interface Obstacle {
@@ -25,7 +25,7 @@ export async function keepTrying(
     if (result.reason) state.raise(delivery, { state: 'impaired', reason: result.reason });
     else state.clear(delivery);
     await systemClock.sleep(backoff(failures), delivery.source.closing);
-    result = delivery.source.accepting ? await work() : RETURNED;
+    result = delivery.source.accepting ? await work() : REQUEUED;
   }
   state.clear(delivery);
   return result;

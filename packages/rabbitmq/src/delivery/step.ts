@@ -18,8 +18,8 @@ export interface Failed {
   final: boolean;
 }
 
-/** `done` is acked, `returned` goes back to its queue, and `rejected` is left to the broker's dead-lettering. */
-export type Outcome = Done | Failed | { kind: 'returned' } | { kind: 'rejected' };
+/** `done` is acked, `requeued` goes back to its queue, and `rejected` is left to the broker's dead-lettering. */
+export type Outcome = Done | Failed | { kind: 'requeued' } | { kind: 'rejected' };
 
 /** The gate's permission for one call of the handler: a slot, and a share of the rate limit. */
 export interface Permit {
@@ -69,7 +69,7 @@ export function chain<Next>(steps: (Step<Next> | false | undefined)[], last: Nex
 }
 
 export const DONE: Outcome = { kind: 'done' };
-export const RETURNED: Outcome = { kind: 'returned' };
+export const REQUEUED: Outcome = { kind: 'requeued' };
 export const REJECTED: Outcome = { kind: 'rejected' };
 
 export const failed = (error: unknown): Failed => ({ kind: 'failed', error, final: false });

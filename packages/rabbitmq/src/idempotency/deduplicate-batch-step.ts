@@ -17,7 +17,7 @@ import type { IdempotencyClaim, IdempotencyOutcome, IdempotencyStore } from './s
 type KeyedMember = Keyed & { member: BatchMember };
 
 /** Ends a member's part in a batch without deciding its fate. */
-const LEFT_OUT: Outcome = { kind: 'returned' };
+const LEFT_OUT: Outcome = { kind: 'requeued' };
 
 /** Goes before the step that joins batches. A member that was left out asks again, alone. */
 export function retryLeftOut(state: ListenerState): Step {

@@ -40,8 +40,8 @@ export abstract class ChannelSource implements DeliverySource {
   private readonly end = deferred<string>();
   /** Resolves, with the reason, when no more deliveries will come. */
   readonly ended = this.end.promise;
-  protected readonly writeOff = deferred();
-  readonly writtenOff = this.writeOff.promise;
+  protected readonly grace = deferred();
+  readonly graceEnded = this.grace.promise;
   private readonly pipeline: Receive;
   /** Resolves once a requeued message would not come straight back. Without it, closing the channel requeues. */
   protected mayRequeue?: Promise<void>;
@@ -68,8 +68,8 @@ export abstract class ChannelSource implements DeliverySource {
     ];
     void this.ended.then(async () => {
       this.unsubscribe();
-      await endsWithin(settings.shutdownTimeout, Promise.race([this.whenIdle(), this.writtenOff]));
-      this.writeOff.resolve();
+      await endsWithin(settings.shutdownTimeout, Promise.race([this.whenIdle(), this.graceEnded]));
+      this.grace.resolve();
     });
   }
 

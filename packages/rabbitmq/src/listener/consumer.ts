@@ -62,7 +62,7 @@ export class Consumer extends ChannelSource {
       this.mayRequeue = this.channel.cancel().catch(ignore);
     const finished = await endsWithin(this.settings.shutdownTimeout, this.whenIdle());
     await this.abandon('the listener was stopped');
-    this.writeOff.resolve();
+    this.grace.resolve();
     return finished;
   }
 

@@ -110,7 +110,7 @@ export class ListenerContainer implements Subscriber {
     });
     this.consumers.add(consumer);
     this.gate.serve(consumer);
-    void consumer.writtenOff.then(() => this.consumers.delete(consumer));
+    void consumer.graceEnded.then(() => this.consumers.delete(consumer));
     try {
       await terms.attach?.(consumer);
       await consumer.start();

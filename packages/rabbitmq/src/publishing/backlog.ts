@@ -1,5 +1,5 @@
 import { Changes } from '../support/changes.js';
-import type { SendLimits } from './outlet.js';
+import type { SendLimits } from './publishing-broker.js';
 
 /** What may wait even for a broker that confirms, unless the options allow more. */
 const CEILING = { maxPending: 2_000_000, maxPendingBytes: 2 * 2 ** 30 };

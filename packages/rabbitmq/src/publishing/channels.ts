@@ -3,7 +3,7 @@ import type { Message } from '../message/message.js';
 import { DIRECT_REPLY_TO } from '../message/reply-to.js';
 import { backoff, type SendClock } from '../support/time.js';
 import type { Lane } from './lane.js';
-import type { Outlet } from './outlet.js';
+import type { PublishingBroker } from './publishing-broker.js';
 import { transitTime } from './watchdog.js';
 
 /** Busy lanes beyond this many share channels. */
@@ -86,7 +86,7 @@ export class Channels {
   private replies?: ReplyListener;
 
   constructor(
-    private readonly outlet: Outlet,
+    private readonly broker: PublishingBroker,
     private readonly repliesOnly = false,
   ) {}
 
@@ -141,18 +141,18 @@ export class Channels {
   }
 
   private async open(): Promise<void> {
-    const { outlet, replies, repliesOnly } = this;
+    const { broker, replies, repliesOnly } = this;
     this.opening = true;
-    const options = { repliesOnly, transitTime: (): number => transitTime(outlet) };
+    const options = { repliesOnly, transitTime: (): number => transitTime(broker) };
     let driver: DriverChannel | undefined;
     try {
-      driver = await outlet.publishing.openChannel('confirm', options);
+      driver = await broker.publishing.openChannel('confirm', options);
       if (replies) await driver.consume(DIRECT_REPLY_TO, { noAck: true }, (it) => it && replies.receive(it));
       if (replies === this.replies && !driver.closed) this.add(driver);
       else void driver.close();
     } catch {
       void driver?.close();
-      if (outlet.canPublish) await new Promise<void>((end) => outlet.sendClock.after(backoff(1), end));
+      if (broker.canPublish) await new Promise<void>((end) => broker.sendClock.after(backoff(1), end));
     }
     this.opening = false;
     this.lastOpenFailed = !driver;
@@ -160,7 +160,7 @@ export class Channels {
   }
 
   private add(driver: DriverChannel): void {
-    const channel = new ConfirmChannel(driver, this.outlet.sendClock, () => this.wake());
+    const channel = new ConfirmChannel(driver, this.broker.sendClock, () => this.wake());
     this.all.add(channel);
     driver.onReturn((...returned) => channel.lanes.forEach((lane) => lane.returned(...returned)));
     driver.onClose((refusal) => {

@@ -2,7 +2,7 @@ import Denque from 'denque';
 import type { AddressedMessage } from '../message/message.js';
 import { messageOf, type RabbitError } from '../support/errors.js';
 import type { Channels, ConfirmChannel } from './channels.js';
-import type { Outlet } from './outlet.js';
+import type { PublishingBroker } from './publishing-broker.js';
 import { Risks } from './risks.js';
 import type { Send } from './send.js';
 
@@ -32,7 +32,7 @@ export class Lane {
 
   constructor(
     private readonly exchange: string,
-    private readonly outlet: Outlet,
+    private readonly broker: PublishingBroker,
     private readonly channels: Channels,
   ) {}
 
@@ -67,7 +67,7 @@ export class Lane {
       const send = first(this.queued, isQueued);
       if (!send || this.alone) return;
       if (this.unconfirmed >= WINDOW_SENDS || this.unconfirmedBytes >= WINDOW_BYTES) return;
-      if (!this.outlet.canSend(send.message)) return;
+      if (!this.broker.canSend(send.message)) return;
       const alone = this.risks.mayBeRefused(send);
       // Sends on another channel could overtake, so a lane changes channel only when all is answered.
       if (this.channel && (alone || this.channel.retired)) return;
@@ -80,7 +80,7 @@ export class Lane {
 
   private isFirst({ state, number, message }: Send): boolean {
     const oldest = this.oldestWritten ?? first(this.queued, isQueued);
-    return state === 'settled' || ((oldest?.number ?? Infinity) > number && this.outlet.canSend(message));
+    return state === 'settled' || ((oldest?.number ?? Infinity) > number && this.broker.canSend(message));
   }
 
   private write(send: Send, channel: ConfirmChannel): void {

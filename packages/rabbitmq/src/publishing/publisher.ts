@@ -8,7 +8,7 @@ import { deferred, ignore, type MaybePromise } from '../support/maybe-promise.js
 import { Backlog } from './backlog.js';
 import { Channels } from './channels.js';
 import { Lane } from './lane.js';
-import type { Outlet } from './outlet.js';
+import type { PublishingBroker } from './publishing-broker.js';
 import { Send, type SendCallback, type SendTerms } from './send.js';
 import { Watchdog } from './watchdog.js';
 
@@ -29,12 +29,12 @@ export class Publisher {
   private progressAt = 0;
   private cancelTick?: () => void;
 
-  constructor(private readonly outlet: Outlet) {
-    this.backlog = new Backlog(outlet.options.template);
-    this.channels = new Channels(outlet);
-    this.replyChannels = new Channels(outlet, true);
-    this.watchdog = new Watchdog(outlet);
-    outlet.changes.watch(() => this.lanes.forEach((lane) => lane.pump()));
+  constructor(private readonly broker: PublishingBroker) {
+    this.backlog = new Backlog(broker.options.template);
+    this.channels = new Channels(broker);
+    this.replyChannels = new Channels(broker, true);
+    this.watchdog = new Watchdog(broker);
+    broker.changes.watch(() => this.lanes.forEach((lane) => lane.pump()));
   }
 
   get unconfirmedBytes(): number {
@@ -44,7 +44,7 @@ export class Publisher {
   /** Throws if the message cannot be encoded. Otherwise `done` is called once, perhaps before this returns. */
   publish(message: AddressedMessage, terms: SendTerms, done: SendCallback, delivery?: object): Send {
     const { purpose } = terms;
-    const { instrumentation, publishing } = this.outlet;
+    const { instrumentation, publishing } = this.broker;
     const { exchange, routingKey, body, properties } = message;
     const { connection, node } = publishing.status;
     const ended = instrumentation?.send({
@@ -76,7 +76,7 @@ export class Publisher {
     if (this.backlog.size === 0) this.progressAt = this.now;
     const send = new Send(message, terms, ++this.sends, this.now, this.backlog, (error, settled) => {
       stopLimits();
-      ended?.(error, settled.channel && { node: this.outlet.publishing.status.node });
+      ended?.(error, settled.channel && { node: this.broker.publishing.status.node });
       done(error, settled);
     });
     const refusal = this.whyNotAdmitted(send);
@@ -137,8 +137,8 @@ export class Publisher {
 
   private whyNotAdmitted(send: Send): RabbitError | undefined {
     if (send.terms.signal?.aborted) return send.aborted();
-    if (this.outlet.closing.aborted) return send.givenUp('CLOSED', 'came after the application had closed');
-    const away = !this.outlet.canPublish || this.stalled;
+    if (this.broker.closing.aborted) return send.givenUp('CLOSED', 'came after the application had closed');
+    const away = !this.broker.canPublish || this.stalled;
     return this.backlog.exceeds(away ? 'outage' : 'ceiling') ? this.noRoom(send) : undefined;
   }
 
@@ -151,13 +151,13 @@ export class Publisher {
   }
 
   private whySlow(): string {
-    return this.outlet.whyUnavailable()?.replace(/\.$/, '') ?? 'the broker is not confirming fast enough';
+    return this.broker.whyUnavailable()?.replace(/\.$/, '') ?? 'the broker is not confirming fast enough';
   }
 
   /** Applies the caller's own timeout and signal, and returns the function that ends them. */
   private limit(send: Send): () => void {
     const { signal, timeout = Infinity } = send.terms;
-    const { sendClock } = this.outlet;
+    const { sendClock } = this.broker;
     const cancel = timeout < Infinity ? sendClock.after(timeout, () => this.timeOut(send, timeout)) : ignore;
     const unsubscribe = signal && onAbort(signal, () => this.giveUp(send, send.aborted()));
     return () => {
@@ -171,25 +171,25 @@ export class Publisher {
     const name = terms.atMostOnce ? DIRECT_REPLY_TO : exchange;
     const channels = terms.atMostOnce ? this.replyChannels : this.channels;
     let lane = this.lanes.get(name);
-    if (!lane) this.lanes.set(name, (lane = new Lane(exchange, this.outlet, channels)));
+    if (!lane) this.lanes.set(name, (lane = new Lane(exchange, this.broker, channels)));
     return lane;
   }
 
   /** One timer, however many sends there are. */
   private scheduleTick(): () => void {
-    const interval = Math.min(250, Math.ceil(this.outlet.options.template.timeout / 10));
-    return this.outlet.sendClock.after(interval, () => {
+    const interval = Math.min(250, Math.ceil(this.broker.options.template.timeout / 10));
+    return this.broker.sendClock.after(interval, () => {
       const { now } = this;
       this.now += interval;
       this.tick(now);
       const idle = Array.from(this.lanes.values()).every((lane) => lane.idle);
-      this.cancelTick = idle || this.outlet.closing.aborted ? undefined : this.scheduleTick();
+      this.cancelTick = idle || this.broker.closing.aborted ? undefined : this.scheduleTick();
     });
   }
 
   private tick(now: number): void {
     const { backlog, channels, lanes } = this;
-    const { timeout } = this.outlet.options.template;
+    const { timeout } = this.broker.options.template;
     for (const lane of lanes.values()) if (lane.hasProgressed()) lane.progressed((this.progressAt = now));
     if (this.stalled && backlog.exceeds('outage')) {
       const unwritten = Array.from(lanes.values()).flatMap((lane) => lane.unwritten);

@@ -1,4 +1,4 @@
-import type { Outlet } from './outlet.js';
+import type { PublishingBroker } from './publishing-broker.js';
 import type { Send } from './send.js';
 
 const SHORTEST_PATIENCE = 10_000;
@@ -8,7 +8,7 @@ const BUFFERED_BYTES = 8 * 2 ** 20;
 const SLOWEST_BYTES_PER_MS = 100;
 
 /** How long a slow link may need for bytes that have left the socket, and whose progress we cannot see. */
-export function transitTime({ unconfirmedBytes }: Outlet): number {
+export function transitTime({ unconfirmedBytes }: PublishingBroker): number {
   return Math.min(unconfirmedBytes, BUFFERED_BYTES) / SLOWEST_BYTES_PER_MS;
 }
 
@@ -21,19 +21,19 @@ export class Watchdog {
   private since = 0;
   private patience = SHORTEST_PATIENCE;
 
-  constructor(private readonly outlet: Outlet) {}
+  constructor(private readonly broker: PublishingBroker) {}
 
   check(oldest: Send | undefined, now: number): void {
-    const { outlet, watched, patience } = this;
+    const { broker, watched, patience } = this;
     if (watched && !watched.unanswered && !watched.channel?.retired) this.patience = SHORTEST_PATIENCE;
     // While the broker is known to be away or blocking, its silence means nothing.
-    this.watched = outlet.canPublish ? oldest : undefined;
+    this.watched = broker.canPublish ? oldest : undefined;
     if (!watched || watched !== this.watched) this.since = now;
-    else if (now - Math.max(this.since, watched.since) > patience + transitTime(outlet)) {
+    else if (now - Math.max(this.since, watched.since) > patience + transitTime(broker)) {
       this.since = now;
       // It may be only slow, and each resend adds to its load.
       this.patience = Math.min(2 * patience, LONGEST_PATIENCE);
-      outlet.publishing.restart(`the broker did not confirm a send within ${patience} ms`);
+      broker.publishing.restart(`the broker did not confirm a send within ${patience} ms`);
     }
   }
 }

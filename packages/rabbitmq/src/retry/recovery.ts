@@ -1,7 +1,7 @@
 import { keepTrying, obstacle, type Obstacle } from '../delivery/keep-trying.js';
 import type { ListenerState } from '../delivery/listener-state.js';
 import type { Failure, Reporter } from '../delivery/reporter.js';
-import { DONE, REJECTED, RETURNED, type Outcome } from '../delivery/step.js';
+import { DONE, REJECTED, REQUEUED, type Outcome } from '../delivery/step.js';
 import { messageOf } from '../support/errors.js';
 import type { Parking } from './parking.js';
 import { leavesItToBroker, type MessageRecoverer, type RecoveryContext } from './recoverers.js';
@@ -57,7 +57,7 @@ export function recovery({ recoverer, parking, state, reporter, consequence }: R
       parked ??= parkUntilConfirmed(failure);
     }
     const place = await parked;
-    if (parked && !place) return RETURNED;
+    if (parked && !place) return REQUEUED;
     reporter.parked(
       failure,
       (place ? `parked in ${place}` : 'given to its recoverer, which parked no copy') + consequence,

@@ -2,7 +2,7 @@ import type { Delivery } from '../delivery/delivery.js';
 import type { Failure, Reporter } from '../delivery/reporter.js';
 import {
   DONE,
-  RETURNED,
+  REQUEUED,
   type Attempt,
   type Failed,
   type Handle,
@@ -102,7 +102,7 @@ export function retry(parts: RetryParts, next: Handle): Receive {
     const { source, isRequest } = delivery;
     const failure = { delivery, attempt, error };
     // After a loss the broker has the delivery back already, so a copy would be a second one.
-    if (source.lost.aborted || isStop(error, source.stopping)) return RETURNED;
+    if (source.lost.aborted || isStop(error, source.stopping)) return REQUEUED;
     // A call that is still running cannot be repeated, but a dependency that hangs must not park the whole backlog.
     if (final && !isRequest && isRabbitError(error, 'HANDLER_TIMEOUT')) gate.failed(attempt === 1, error);
     if (final || isRejection(error) || (isRequest && !retriesRequests)) return recover(failure);
@@ -149,12 +149,12 @@ export function retry(parts: RetryParts, next: Handle): Receive {
         release();
       }
       const goesOn: boolean = delivery.source.accepting && !givenUp.aborted;
-      conclusion = goesOn ? await admit(delivery, conclusion.next, (it) => it, givenUp) : RETURNED;
+      conclusion = goesOn ? await admit(delivery, conclusion.next, (it) => it, givenUp) : REQUEUED;
     }
     stopWatching();
-    const parks = givenUp.aborted && conclusion.kind === 'returned' && !delivery.source.lost.aborted;
+    const parks = givenUp.aborted && conclusion.kind === 'requeued' && !delivery.source.lost.aborted;
     const outcome = parks ? await recover(retrying.latest) : conclusion;
-    retrying.end.resolve(parks && outcome.kind !== 'returned');
+    retrying.end.resolve(parks && outcome.kind !== 'requeued');
     return outcome;
   }
 

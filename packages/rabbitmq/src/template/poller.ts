@@ -1,8 +1,8 @@
 import { explainRefusal } from '../admin/refusals.js';
 import type { Broker } from '../broker/broker.js';
 import { ChannelPool } from '../connection/channel-pool.js';
-import { Lanes } from '../delivery/gate/lanes.js';
-import { DONE, RETURNED, type Failed, type Handle, type Receive } from '../delivery/step.js';
+import { KeyOrder } from '../delivery/gate/key-order.js';
+import { DONE, REQUEUED, type Failed, type Handle, type Receive } from '../delivery/step.js';
 import { ChannelSource } from '../listener/channel-source.js';
 import { open } from '../listener/steps/open.js';
 import type { ReceivedMessage } from '../message/message.js';
@@ -69,13 +69,13 @@ export class Poller {
       const outcome = await invoke(delivery, first);
       if (outcome.kind !== 'failed') return outcome;
       failures.push(outcome);
-      if (!outcome.final) return RETURNED;
+      if (!outcome.final) return REQUEUED;
       // An unreadable message would be at the head of the queue for ever.
       const failure = { delivery, attempt: first.number, error: outcome.error };
       const parked = await new Parking(this.broker, queue, template).park(failure).catch(() => false);
-      return parked ? DONE : RETURNED;
+      return parked ? DONE : REQUEUED;
     };
-    const lanes = new Lanes();
-    return open(template.afterReceivePostProcessors)((member) => lanes.run('', member, attempt));
+    const order = new KeyOrder();
+    return open(template.afterReceivePostProcessors)((member) => order.run('', member, attempt));
   }
 }

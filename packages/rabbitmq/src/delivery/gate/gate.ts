@@ -2,13 +2,13 @@ import { AsyncResource } from 'node:async_hooks';
 import Denque from 'denque';
 import type { Delivery, DeliverySource } from '../delivery.js';
 import type { ListenerState } from '../listener-state.js';
-import { RETURNED, type Outcome, type Permit, type Receive } from '../step.js';
+import { REQUEUED, type Outcome, type Permit, type Receive } from '../step.js';
 import { Timer } from '../../support/timer.js';
 import type { MaybePromise } from '../../support/maybe-promise.js';
 import { timeOf, type Clock } from '../../support/time.js';
 import { CircuitBreaker, type CircuitBreakerOptions } from './circuit-breaker.js';
 import { HeldBytes } from './held-bytes.js';
-import { Lanes } from './lanes.js';
+import { KeyOrder } from './key-order.js';
 import { RateLimiter, type RateLimit } from './rate-limiter.js';
 import { Slot, type SlotOwner } from './slot.js';
 
@@ -49,14 +49,14 @@ const noContext = new AsyncResource('RabbitGate');
 export class Gate implements SlotOwner {
   /** No more deliveries are opened while this is spent. */
   readonly held = new HeldBytes(() => this.pump());
-  private readonly lanes = new Lanes(this.held);
+  private readonly order = new KeyOrder(this.held);
   /** Deliveries that are not inflated, unpacked or decoded yet. */
   private readonly unopened = new Denque<{ delivery: Delivery; start(mayStart: boolean): void }>();
   private readonly ready = new Denque<Waiting>();
   /** Not a Set, whose outgrown tables would keep each delivery alive until a full garbage collection. */
   private readonly slots: (Slot | undefined)[] = [];
   private readonly freePlaces: number[] = [];
-  /** The consumers that are not written off yet. */
+  /** The consumers whose grace period has not ended. */
   private sources = 0;
   private trial?: Slot;
   private readonly begunPacks = new WeakSet<Delivery>();
@@ -101,7 +101,7 @@ export class Gate implements SlotOwner {
     this.held.countFor(source);
     source.closing.addEventListener('abort', () => this.review());
     source.lost.addEventListener('abort', () => this.review());
-    void source.writtenOff.then(() => {
+    void source.graceEnded.then(() => {
       this.sources--;
       for (const slot of this.slots) if (slot?.delivery.source === source) slot.release();
       this.review();
@@ -111,10 +111,10 @@ export class Gate implements SlotOwner {
 
   /** Calls `open` once there is a use for another delivery, so that those that wait hold only their bytes. */
   openWhenReady(delivery: Delivery, open: Receive): MaybePromise<Outcome> {
-    if (!this.mayStart(delivery)) return RETURNED;
+    if (!this.mayStart(delivery)) return REQUEUED;
     if (this.unopened.isEmpty() && this.mayOpenMore()) return open(delivery);
     return new Promise((resolve) => {
-      this.unopened.push({ delivery, start: (mayStart) => resolve(mayStart ? open(delivery) : RETURNED) });
+      this.unopened.push({ delivery, start: (mayStart) => resolve(mayStart ? open(delivery) : REQUEUED) });
       this.pump();
     });
   }
@@ -125,19 +125,19 @@ export class Gate implements SlotOwner {
 
   /** Calls `next` once the delivery before it with this key has ended. */
   inOrder(key: string, delivery: Delivery, next: Receive): MaybePromise<Outcome> {
-    return this.lanes.run(key, delivery, next);
+    return this.order.run(key, delivery, next);
   }
 
-  /** Calls `run` once the handler may be called, or gives `RETURNED` if it never may. `run` must leave its permit. */
+  /** Calls `run` once the handler may be called, or gives `REQUEUED` if it never may. `run` must leave its permit. */
   admit<T>(ticket: Ticket, run: Run<T>): MaybePromise<T | Outcome> {
     const { delivery } = ticket;
-    if (!this.mayStart(delivery)) return RETURNED;
+    if (!this.mayStart(delivery)) return REQUEUED;
     if (this.ready.isEmpty() && !this.options.batch && !this.breaker?.isOpen && this.wait() === 0) {
       return run(this.take(delivery));
     }
     return new Promise((resolve) => {
       const { hasFailed, alone, withdrawn } = ticket;
-      const start = (slot?: Slot): void => resolve(slot ? run(slot) : RETURNED);
+      const start = (slot?: Slot): void => resolve(slot ? run(slot) : REQUEUED);
       const { batch } = this.options;
       const waiting = { delivery, hasFailed, alone, withdrawn, since: batch ? this.now() : 0, start };
       // What joins no batch need not wait for one to fill.

@@ -3,8 +3,8 @@ import type { Delivery } from '../../delivery/delivery.js';
 import { keepTrying, obstacle, type Obstacle } from '../../delivery/keep-trying.js';
 import { readKey, type KeyFunction } from '../../delivery/key.js';
 import type { ListenerState } from '../../delivery/listener-state.js';
-import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
-import { Lanes } from '../../delivery/gate/lanes.js';
+import { DONE, failedForGood, REQUEUED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
+import { KeyOrder } from '../../delivery/gate/key-order.js';
 import { addressed, type AddressedMessage } from '../../message/message.js';
 import { memberBits, routedCopy } from '../../message/routed.js';
 import { isIncomplete } from '../../retry/failed-copy.js';
@@ -28,12 +28,12 @@ interface RouteParts {
  */
 export function route({ plan, broker, state }: RouteParts, keyOf: KeyFunction, count: number): Step<Receive> {
   // A key's next move waits for the confirm of its last, which it would pass if the broker nacked that.
-  const lanes = new Lanes();
+  const order = new KeyOrder();
   const sequences = Array.from({ length: count }, () => 0);
   const queueTtl = Number(plan.definition?.arguments['x-message-ttl'] ?? Infinity);
 
   function sort(delivery: Delivery, park: Receive): MaybePromise<Outcome> {
-    if (!delivery.source.accepting) return RETURNED;
+    if (!delivery.source.accepting) return REQUEUED;
     const keys = new Set<string>();
     const membersIn = new Map<number, number[]>();
     const parked: MaybePromise<Outcome>[] = [];
@@ -67,11 +67,11 @@ export function route({ plan, broker, state }: RouteParts, keyOf: KeyFunction, c
     const { promise, resolve } = deferred<Outcome>();
     let waiting = keys.size;
     for (const key of keys) {
-      const turn = lanes.run(key, delivery, () => {
-        if (--waiting === 0) resolve(delivery.source.accepting ? work() : RETURNED);
+      const turn = order.run(key, delivery, () => {
+        if (--waiting === 0) resolve(delivery.source.accepting ? work() : REQUEUED);
         return promise;
       });
-      // A lane hands it back unasked behind one that was handed back.
+      // If an earlier delivery of the key was requeued, this one is too, and the callback never runs.
       void Promise.resolve(turn).then(resolve);
     }
     return promise;

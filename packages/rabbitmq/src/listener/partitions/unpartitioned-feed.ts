@@ -1,7 +1,7 @@
 import { listQueueNames } from '../../admin/queue-names.js';
 import type { QueueInfo } from '../../connection/driver.js';
 import type { Phase } from '../../delivery/listener-state.js';
-import { RETURNED, type Receive } from '../../delivery/step.js';
+import { REQUEUED, type Receive } from '../../delivery/step.js';
 import { isRabbitError } from '../../support/errors.js';
 import { HelperName } from '../../support/helper-names.js';
 import { MAX_PARTITIONS } from '../../topology/partitions.js';
@@ -69,7 +69,7 @@ export class UnpartitionedFeed implements Feed {
       if (!unused) renew();
       return unused;
     };
-    return async (delivery) => ((await (areUnused ??= check())) ? next(delivery) : RETURNED);
+    return async (delivery) => ((await (areUnused ??= check())) ? next(delivery) : REQUEUED);
   }
 
   private async empty(index: number, count: number, info?: QueueInfo): Promise<void> {

@@ -2,7 +2,7 @@
 // Each attempt's own permit is asked for by the retry step.
 import type { Delivery } from '../../delivery/delivery.js';
 import { readKey, type KeyFunction } from '../../delivery/key.js';
-import { RETURNED, type Receive, type Step } from '../../delivery/step.js';
+import { REQUEUED, type Receive, type Step } from '../../delivery/step.js';
 import type { Gate } from '../../delivery/gate/gate.js';
 import { whenLoopIsFree } from '../../support/event-loop.js';
 
@@ -29,4 +29,4 @@ export function keepOrder(gate: Gate, keyOf: KeyFunction | undefined): Step<Rece
 
 /** Calls the handler if the permit still holds. */
 export const usePermit: Step = (next) => (delivery, attempt) =>
-  whenLoopIsFree(() => (attempt.permit?.use() === false ? RETURNED : next(delivery, attempt)));
+  whenLoopIsFree(() => (attempt.permit?.use() === false ? REQUEUED : next(delivery, attempt)));

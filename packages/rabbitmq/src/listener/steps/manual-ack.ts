@@ -2,7 +2,7 @@ import {
   DONE,
   failed,
   failedForGood,
-  RETURNED,
+  REQUEUED,
   type Attempt,
   type Outcome,
   type Step,
@@ -15,7 +15,7 @@ export const awaitManualAck: Step = (next) => async (delivery, attempt) => {
   const { source } = delivery;
   const { promise, resolve: settle } = deferred<Outcome>();
   const call = deferred<Outcome>();
-  const stopWatching = onAbort(source.lost, () => settle(call.promise.then(() => RETURNED)));
+  const stopWatching = onAbort(source.lost, () => settle(call.promise.then(() => REQUEUED)));
   const manualAck: Attempt['manualAck'] = {
     // The reply to a request is still what the handler returns.
     ack: () => settle(delivery.isRequest ? call.promise : DONE),

@@ -1,5 +1,5 @@
 import { Delivery } from '../../delivery/delivery.js';
-import { DONE, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
+import { DONE, REQUEUED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
 import { postProcess, type MessagePostProcessor } from '../../message/message.js';
 import { chosenMember, isPack, unpack } from '../../message/pack.js';
 import { standsFor } from '../../message/routed.js';
@@ -46,5 +46,5 @@ export function open(processors: readonly MessagePostProcessor[]): Step<Receive>
 }
 
 export function outcomeOfAll(outcomes: Outcome[]): Outcome {
-  return outcomes.every(({ kind }) => kind === 'done') ? DONE : RETURNED;
+  return outcomes.every(({ kind }) => kind === 'done') ? DONE : REQUEUED;
 }

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { deliveriesOf, type Delivery, type Suspicion } from '../../delivery/delivery.js';
 import type { ListenerState } from '../../delivery/listener-state.js';
-import { DONE, failedForGood, RETURNED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
+import { DONE, failedForGood, REQUEUED, type Outcome, type Receive, type Step } from '../../delivery/step.js';
 import { Header } from '../../message/headers.js';
 import type { Message } from '../../message/message.js';
 import { onAbort } from '../../support/abort.js';
@@ -101,7 +101,7 @@ export class CrashGuard {
     { source, findings: { suspicion, fault } }: Delivery,
     outcome: Outcome,
   ): Promise<Outcome> {
-    if (!suspicion || outcome.kind === 'returned' || !(suspicion.crashes > 0 || fault)) return outcome;
+    if (!suspicion || outcome.kind === 'requeued' || !(suspicion.crashes > 0 || fault)) return outcome;
     const remove = (): Promise<void> | void =>
       source.lost.aborted ? undefined : this.marks.forget(suspicion.fingerprint);
     if (this.marks.highest(suspicion.fingerprint) < CRASHES_TO_PARK) await remove();
@@ -171,7 +171,7 @@ export class CrashGuard {
       });
       if (!source.accepting) {
         ended.resolve();
-        return RETURNED;
+        return REQUEUED;
       }
     } else this.scheduler.letGoFirst(ended.promise);
     const shared = this.running.get(key) ?? { calls: 0, crashes, marked: this.marks.write(key, crashes + 1) };
@@ -188,7 +188,7 @@ export class CrashGuard {
     });
     await shared.marked;
     await parkingOver;
-    const outcome = source.lost.aborted ? RETURNED : await work();
+    const outcome = source.lost.aborted ? REQUEUED : await work();
     ended.resolve();
     await removed;
     return outcome;

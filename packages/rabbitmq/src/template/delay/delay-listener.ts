@@ -1,7 +1,7 @@
 import { leadsNowhere, viaHelper } from '../../admin/helper-queue.js';
 import type { Broker } from '../../broker/broker.js';
 import type { Delivery } from '../../delivery/delivery.js';
-import { DONE, failed, failedForGood, RETURNED, type Outcome } from '../../delivery/step.js';
+import { DONE, failed, failedForGood, REQUEUED, type Outcome } from '../../delivery/step.js';
 import type { Containers } from '../../listener/containers.js';
 import { layerListener } from '../../listener/plan/layers.js';
 import { RetryInterceptorBuilder } from '../../retry/builder.js';
@@ -70,7 +70,7 @@ export class DelayListener {
     for (let remaining; (remaining = envelope.due - clock.now()) > 0;) {
       if (remaining >= SHORTEST_BUCKET) return this.postpone(body, envelope, remaining);
       await clock.sleep(remaining, source.closing);
-      if (!source.accepting) return RETURNED;
+      if (!source.accepting) return REQUEUED;
     }
     const { exchange, routingKey, properties, mandatory, sender } = envelope;
     const overdue = clock.now() - envelope.due;

@@ -11,7 +11,7 @@ export interface SendLimits {
 }
 
 /** The broker, as a publisher sees it. */
-export interface Outlet {
+export interface PublishingBroker {
   readonly options: { name?: string; template: SendLimits };
   readonly sendClock: SendClock;
   readonly publishing: Connection;

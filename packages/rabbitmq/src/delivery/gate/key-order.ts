@@ -1,5 +1,5 @@
 import type { Delivery, DeliverySource } from '../delivery.js';
-import { RETURNED, type Outcome, type Receive } from '../step.js';
+import { REQUEUED, type Outcome, type Receive } from '../step.js';
 import { isThenable, type MaybePromise } from '../../support/maybe-promise.js';
 import type { HeldBytes } from './held-bytes.js';
 
@@ -14,7 +14,7 @@ interface Entry {
 }
 
 /** Lets the deliveries of one key go one after another, retries and parking included. */
-export class Lanes {
+export class KeyOrder {
   private readonly last = new Map<string, Entry>();
 
   constructor(private readonly held?: HeldBytes) {}
@@ -30,7 +30,7 @@ export class Lanes {
     const followsPack =
       before?.source === source && before.settled !== before.outcome && (!pack || pack !== before.pack);
     const result = followsPack
-      ? own.then((it) => before.settled.then(({ kind }) => (kind === 'returned' ? RETURNED : it)))
+      ? own.then((it) => before.settled.then(({ kind }) => (kind === 'requeued' ? REQUEUED : it)))
       : own;
     const entry = { source, pack, outcome: own, settled: end?.promise ?? result };
     this.last.set(key, entry);
@@ -41,10 +41,10 @@ export class Lanes {
   private follow({ source, outcome }: Entry, delivery: Delivery, next: Receive): Promise<Outcome> {
     const release = this.held?.hold(delivery);
     // The handler of a lost delivery may still be running, and may never end.
-    const ended = source === delivery.source ? outcome : Promise.race([outcome, source.writtenOff]);
+    const ended = source === delivery.source ? outcome : Promise.race([outcome, source.graceEnded]);
     return ended.then((before) => {
       // Once a delivery has been handed back, no later one may run before it.
-      const own = before?.kind === 'returned' && source === delivery.source ? RETURNED : next(delivery);
+      const own = before?.kind === 'requeued' && source === delivery.source ? REQUEUED : next(delivery);
       release?.();
       return own;
     });
