@@ -100,13 +100,20 @@ it('converts a class payload once, whichever ValidationPipe checks it', async ()
     @Type(() => BigInt)
     total!: bigint;
   }
-  const settings = [{}, { transform: true }, { whitelist: true }, { whitelist: true, transformOptions: {} }];
+  class AppPipe extends ValidationPipe {}
+  const settings = [
+    {},
+    { transform: true },
+    { whitelist: true },
+    { whitelist: true, transformOptions: {} },
+    { whitelist: true, Pipe: AppPipe },
+  ];
   const inboxes = settings.map(() => new Inbox());
-  const listeners = settings.map((it, index) => {
+  const listeners = settings.map(({ Pipe = ValidationPipe, ...it }, index) => {
     @Injectable()
     class Listener {
       @RabbitListener({ queues: new Queue(`q${index}`, { type: 'classic' }), retry: false })
-      @UsePipes(new ValidationPipe(it))
+      @UsePipes(new Pipe(it))
       handle(payment: Payment) {
         inboxes[index]!.push(payment instanceof Payment && payment);
       }
@@ -152,6 +159,28 @@ it.each([
   await template.convertAndSendAll('', 'work', [{ cents: 1, extra: 1 }, { cents: 2 }]);
 
   expect([await parked(), await inbox.first()]).toEqual([[1, 'Bad Request Exception'], 2]);
+});
+
+it("applies a ValidationPipe's rules and whitelist to a payload with keys that every object has", async () => {
+  class Payment {
+    @IsInt({ groups: ['strict'] })
+    cents!: number;
+  }
+  const inbox = new Inbox();
+  @Injectable()
+  class Listener {
+    @RabbitListener(options)
+    @UsePipes(new ValidationPipe({ whitelist: true, groups: ['strict'] }))
+    handle(payment: Payment) {
+      inbox.push(Object.entries(payment));
+    }
+  }
+  await h.boot([Listener]);
+
+  for (const key of ['constructor', '__proto__', 'hasOwnProperty'])
+    await h.publish('', 'work', `{"cents":1,"extra":1,"${key}":{"admin":true}}`);
+
+  expect(await inbox.take(3)).toEqual(Array(3).fill([['cents', 1]]));
 });
 
 const throws = (error: Error) => () => {

@@ -1,4 +1,5 @@
 import { ValidationPipe, type PipeTransform, type Type } from '@nestjs/common';
+import { removeInheritedKeys } from '../message/payload/instances.js';
 
 /** The members that `ValidationPipe` offers its subclasses. */
 interface Pipe extends PipeTransform {
@@ -10,7 +11,11 @@ interface Pipe extends PipeTransform {
 
 const isValidationPipe = (pipe: PipeTransform): pipe is Pipe => pipe instanceof ValidationPipe;
 
-const isSubclass = (pipe: Pipe): boolean => pipe.constructor !== ValidationPipe;
+const METHODS = Object.getOwnPropertyNames(ValidationPipe.prototype).filter((it) => it !== 'constructor');
+
+/** False for a subclass that only passes options. */
+const overridesMethods = (pipe: Pipe): boolean =>
+  METHODS.some((it) => Reflect.get(pipe, it) !== Reflect.get(ValidationPipe.prototype, it));
 
 const withMembers = (pipe: Pipe, members: object): Pipe =>
   Object.assign(Object.create(pipe) as Pipe, members);
@@ -25,13 +30,13 @@ export function convertingOnce(
   instance: unknown,
 ): { pipes: PipeTransform[]; value: unknown } {
   const convertsItsOwnWay = pipes.some(
-    (it) => isValidationPipe(it) && (isSubclass(it) ? it.isTransformEnabled : it.transformOptions),
+    (it) => isValidationPipe(it) && (overridesMethods(it) ? it.isTransformEnabled : it.transformOptions),
   );
   const adapt = (pipe: Pipe): PipeTransform =>
     convertsItsOwnWay ? withMembers(pipe, { isTransformEnabled: true }) : onlyValidating(pipe, decoded);
   return {
-    // A subclass may have private fields, which an object derived from it would lack.
-    pipes: pipes.map((it) => (isValidationPipe(it) && !isSubclass(it) ? adapt(it) : it)),
+    // A subclass's methods may use private fields, which an object derived from it would lack.
+    pipes: pipes.map((it) => (isValidationPipe(it) && !overridesMethods(it) ? adapt(it) : it)),
     value: convertsItsOwnWay ? decoded : instance,
   };
 }
@@ -43,6 +48,7 @@ function onlyValidating(pipe: Pipe, decoded: unknown): PipeTransform {
       // An earlier pipe may have replaced the instance.
       if (!(instance instanceof ((pipe.expectedType ?? metadata.metatype) as Type)))
         return pipe.transform(instance, metadata);
+      removeInheritedKeys(instance as object);
       const validate: Pipe['validate'] = (_, options) => pipe.validate(instance, options);
       await withMembers(pipe, { validate, isTransformEnabled: true }).transform(decoded, metadata);
       return instance;

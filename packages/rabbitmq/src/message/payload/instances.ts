@@ -5,8 +5,10 @@ import { isScalarType, toScalar } from './scalars.js';
 
 type Fields = Record<string, unknown>;
 
-/** The `constructor` keys of a payload, which would hide each instance's class from class-validator. */
-const withheld = new WeakMap<object, [instance: object, value: unknown][]>();
+type InheritedKey = [instance: object, key: string, value: unknown];
+
+/** A payload's keys that every object has. They mislead class-validator: `constructor` hides an instance's class. */
+const withheld = new WeakMap<object, InheritedKey[]>();
 
 /** Makes an instance of parsed data, or of each item of a list. What the class says nothing about is kept as it is. */
 export function instantiate(value: unknown, type: PayloadClass): unknown {
@@ -18,13 +20,18 @@ export function instantiate(value: unknown, type: PayloadClass): unknown {
 }
 
 /** Call it once what `instantiate` made has been validated. */
-export function restoreConstructorKeys<T extends object>(payload: T): T {
-  for (const [instance, value] of withheld.get(payload) ?? []) define(instance, 'constructor', value);
+export function restoreInheritedKeys<T extends object>(payload: T): T {
+  for (const [instance, key, value] of withheld.get(payload) ?? []) define(instance, key, value);
   return payload;
 }
 
+/** Call it before the payload is validated again. */
+export function removeInheritedKeys(payload: object): void {
+  for (const [instance, key] of withheld.get(payload) ?? []) Reflect.deleteProperty(instance, key);
+}
+
 class InstanceBuilder {
-  readonly withheld: [object, unknown][] = [];
+  readonly withheld: InheritedKey[] = [];
 
   value(value: unknown, type: unknown, polymorphic?: FieldRule['type']): unknown {
     if (Array.isArray(value)) return value.map((item) => this.value(item, type, polymorphic));
@@ -69,9 +76,12 @@ class InstanceBuilder {
 
   /** A key that every object has, such as `toString`, is data unless the class has a member of that name. */
   private shadow(instance: Fields, key: string, value: unknown): void {
-    if (key === 'constructor') this.withheld.push([instance, value]);
-    else if (key === '__proto__' || instance[key] === Object.prototype[key as keyof object])
-      define(instance, key, value);
+    if (
+      key === 'constructor' ||
+      key === '__proto__' ||
+      instance[key] === Object.prototype[key as keyof object]
+    )
+      this.withheld.push([instance, key, value]);
   }
 }
 

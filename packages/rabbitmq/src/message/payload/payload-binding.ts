@@ -4,7 +4,7 @@ import { invalidMessage, isRabbitError, messageOf } from '../../support/errors.j
 import { andThen, type MaybePromise } from '../../support/maybe-promise.js';
 import { loadedValidator } from './class-validator.js';
 import type { PayloadClass } from '../converter.js';
-import { instantiate, restoreConstructorKeys } from './instances.js';
+import { instantiate, restoreInheritedKeys } from './instances.js';
 import { isInstance } from '../objects.js';
 import { surelyValid } from './quick-validation.js';
 import { toBigInt } from './scalars.js';
@@ -57,9 +57,9 @@ function toInstance(value: unknown, type: PayloadClass): MaybePromise<object> {
 
 function validate(instance: object): MaybePromise<object> {
   const validator = loadedValidator();
-  if (!validator || surelyValid(instance, validator)) return restoreConstructorKeys(instance);
+  if (!validator || surelyValid(instance, validator)) return restoreInheritedKeys(instance);
   return validator.validate(instance, { forbidUnknownValues: false }).then((errors) => {
-    if (errors.length === 0) return restoreConstructorKeys(instance);
+    if (errors.length === 0) return restoreInheritedKeys(instance);
     throw invalidMessage(
       `The payload is not a valid ${instance.constructor.name}: ${listed(brokenRules(errors, ''))}.`,
     );
