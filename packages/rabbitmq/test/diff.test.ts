@@ -259,7 +259,7 @@ describe('policies', () => {
       ['b.retry.1000', { 'message-ttl': 1000, 'delivery-limit': 5 }],
       ['c.retry.1000', { overflow: 'drop-head' }, 'error'],
       ['a.retry.77', { expires: 60_000 }, 'error'],
-      ['p.partition.0', { 'dead-letter-exchange': 'amq.topic' }, 'warning'],
+      ['p.partition.0', { 'dead-letter-exchange': 'amq.topic' }],
       ['p.partition.1', ttl, 'error'],
       ['a.crashes', { expires: 7 * 86_400_000 }],
       ['a', ttl, 'error'],

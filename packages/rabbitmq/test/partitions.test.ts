@@ -232,7 +232,7 @@ describe('on a broker', () => {
     const [hold, calls] = [gate(), new Inbox<MessageContext>()];
     await h.vhost.management.put(`policies/${h.vhost.name}/short`, {
       pattern: 'partition',
-      definition: { 'message-ttl': 300, 'dead-letter-exchange': '', 'dead-letter-routing-key': 'work.dlq' },
+      definition: { 'message-ttl': 300 },
     });
     const { app, template } = await instance((_, context) => (calls.push(context), hold.opened), {
       bindings: { queue: 'work', exchange: new DirectExchange('ledger'), key: 'posted' },
@@ -455,29 +455,35 @@ describe('on a broker', () => {
     ]);
   });
 
-  it("leaves what expires in a partition to a policy's dead-letter exchange", async () => {
-    const [hold, calls] = [gate(), new Inbox<Entry>()];
-    await h.vhost.management.put(`policies/${h.vhost.name}/dead`, {
-      pattern: '^work',
-      'apply-to': 'queues',
-      definition: { 'dead-letter-exchange': '', 'dead-letter-routing-key': 'graveyard' },
-    });
-    h.defer(() => h.vhost.management.delete(`policies/${h.vhost.name}/dead`));
-    const { template } = await h.boot([new Queue('graveyard')]);
-    await instance((entry: Entry) => (calls.push(entry), hold.opened), {
-      ordered: { key, partitions: 1 },
-      prefetch: 1,
-    });
-    await template.convertAndSend('', 'work', { key: 'a', n: 0 });
-    await calls.take(1);
-    await template.convertAndSend('', 'work', { key: 'a', n: 1 }, { expiration: 300 });
-    await until(async () => (await h.depth('work.partition.0')) === 1);
-    await sleep(300);
-    hold.open();
+  it.each([
+    ['the queue alone', '^work$', {}, { expiration: 300 }],
+    ['the partitions too', '^work($|.partition)', { 'message-ttl': 300 }, {}],
+  ])(
+    "parks what expires in a partition, if a policy's dead-letter exchange is for %s",
+    async (_, pattern, limit, options) => {
+      const [hold, calls] = [gate(), new Inbox<Entry>()];
+      await h.vhost.management.put(`policies/${h.vhost.name}/dead`, {
+        pattern,
+        'apply-to': 'queues',
+        definition: { 'dead-letter-exchange': 'amq.direct', ...limit },
+      });
+      const graveyard = new Binding({ queue: new Queue('graveyard'), exchange: 'amq.direct', key: 'work' });
+      const { template } = await h.boot([graveyard]);
+      await instance((entry: Entry) => (calls.push(entry), hold.opened), {
+        ordered: { key, partitions: 1 },
+        prefetch: 1,
+      });
+      await template.convertAndSend('', 'work', { key: 'a', n: 0 });
+      await calls.take(1);
+      await template.convertAndSend('', 'work', { key: 'a', n: 1 }, options);
+      await until(async () => (await h.depth('work.partition.0')) + (await h.depth('work.dlq')));
+      await sleep(400);
+      hold.open();
 
-    expect(JSON.parse((await h.take('graveyard')).content.toString())).toEqual({ key: 'a', n: 1 });
-    expect(calls.items).toHaveLength(1);
-  });
+      expect(JSON.parse((await h.take('work.dlq')).content.toString())).toEqual({ key: 'a', n: 1 });
+      expect(calls.items).toHaveLength(1);
+    },
+  );
 
   it('empties partitions that were made after it began to stand by', async () => {
     const done = new Inbox<Entry>();

@@ -32,6 +32,9 @@ export function partitionQueue(queue: string, index: number, count: number, defi
   return new OwnQueue(HelperName.partition(queue, index), {
     singleActiveConsumer: true,
     deliveryLimit: LIMIT_BEFORE_COUNT + count,
+    // A policy's dead-letter exchange would get the partition's name as the key, and might route that nowhere.
+    deadLetterExchange: '',
+    deadLetterRoutingKey: HelperName.parking(queue),
     ...withoutUndefined({ maxLength: share('x-max-length'), maxLengthBytes: share('x-max-length-bytes') }),
   });
 }

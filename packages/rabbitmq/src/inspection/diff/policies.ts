@@ -52,8 +52,6 @@ function findRisks(
     sources.has(exchange) ||
     [...topology.bindingsFrom(exchange)].length > 0 ||
     'alternate-exchange' in ((state.exchanges.get(exchange) ?? topology.exchange(exchange))?.arguments ?? {});
-  const typeOf = (exchange: string): string | undefined =>
-    (state.exchanges.get(exchange) ?? topology.exchange(exchange))?.type;
   const findings = new Map<string, Finding>();
   for (const { name, role, definition, unneeded } of queues) {
     const found = state.queues.get(name);
@@ -64,15 +62,7 @@ function findRisks(
       operators.applyingTo(name, queue.type, found?.operator_policy),
     );
     for (const policies of combinations) {
-      const underPolicy = {
-        name,
-        role,
-        type: queue.type,
-        arguments: queue.arguments,
-        policies,
-        routes,
-        typeOf,
-      };
+      const underPolicy = { role, type: queue.type, arguments: queue.arguments, policies, routes };
       for (const policy of policies) {
         for (const [key, value] of Object.entries(policy.definition)) {
           const risk = riskOf(underPolicy, key, value);

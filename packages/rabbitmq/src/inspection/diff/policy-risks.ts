@@ -1,4 +1,3 @@
-import { parseHelperName } from '../../support/helper-names.js';
 import type { Arguments } from '../../topology/declarable.js';
 import type { TopologyDifference } from '../../topology/difference.js';
 import type { FoundPolicy } from './broker-state.js';
@@ -6,7 +5,6 @@ import type { UsedQueue } from './expectation.js';
 
 /** A queue under its policies. */
 export interface QueueUnderPolicy {
-  name: string;
   role: UsedQueue['role'];
   type: string;
   arguments: Arguments;
@@ -14,7 +12,6 @@ export interface QueueUnderPolicy {
   policies: FoundPolicy[];
   /** Whether an exchange leads to any queue. */
   routes(exchange: string): boolean;
-  typeOf(exchange: string): string | undefined;
 }
 
 export interface Risk {
@@ -33,7 +30,6 @@ const error = (consequence: string): Risk => ({ severity: 'error', consequence }
 /** What one setting of one of a queue's policies does to the guarantees. Nothing if they still hold. */
 export function riskOf(queue: QueueUnderPolicy, key: string, value: unknown): Risk | undefined {
   if (key === 'overflow') return value === settingOf(queue, key) ? overflowRisk(queue) : undefined;
-  if (key === 'dead-letter-exchange') return partitionKeyRisk(queue, value as string);
   const [limit, own = Infinity] = [value as number, queue.arguments[`x-${key}`] as number | undefined];
   if (!LIMITS.includes(key) || limit < 0 || (own >= 0 && limit >= own)) return undefined;
 
@@ -55,17 +51,6 @@ export function riskOf(queue: QueueUnderPolicy, key: string, value: unknown): Ri
   return queue.role === 'own'
     ? undefined
     : { severity: 'info', consequence: 'A full helper queue refuses messages, and loses none.' };
-}
-
-function partitionKeyRisk(queue: QueueUnderPolicy, exchange: string): Risk | undefined {
-  const isPartition = queue.role === 'helper' && parseHelperName(queue.name)?.kind === 'partition';
-  const routesByKey = ['direct', 'topic'].includes(queue.typeOf(exchange) ?? '');
-  if (!isPartition || !routesByKey || settingOf(queue, 'dead-letter-routing-key') !== undefined)
-    return undefined;
-  return {
-    severity: 'warning',
-    consequence: `Without "dead-letter-routing-key", an expired message has the partition's name as its key, and may reach no queue.`,
-  };
 }
 
 function overflowRisk(queue: QueueUnderPolicy): Risk | undefined {

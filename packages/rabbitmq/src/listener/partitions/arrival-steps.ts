@@ -1,7 +1,7 @@
 // What makes a partition's delivery one of the listener's own queue again.
 import { deliveriesOf, Delivery } from '../../delivery/delivery.js';
 import type { Reporter } from '../../delivery/reporter.js';
-import { DONE, REJECTED, type Receive, type Step } from '../../delivery/step.js';
+import { DONE, type Receive, type Step } from '../../delivery/step.js';
 import { beforeRouting } from '../../message/routed.js';
 import type { Clock } from '../../support/time.js';
 import type { Queue } from '../../topology/queue.js';
@@ -29,17 +29,16 @@ export function applyQueueLimits(
   clock: Clock,
 ): Step<Receive> {
   const limit = Number(definition?.arguments['x-delivery-limit'] ?? -1);
-  const dropsExpired = !!definition && definition.deadLetterExchange === undefined;
   return (next) => (delivery) => {
     const { routing, member } = delivery.findings;
     if (!routing) return next(delivery);
     const park = (reason: string): ReturnType<Receive> =>
       next(delivery.with({ fault: { error: new Error(reason) } }));
     if (clock.now() > (routing.expiresAt ?? Infinity)) {
-      if (!dropsExpired && !delivery.isRequest) return park('It expired in its partition.');
-      reporter.note(delivery, 'expired in its partition, and was rejected.', 'debug');
-      // A policy may give the partition a dead-letter exchange. Rejecting a member would take its whole pack along.
-      return member ? DONE : REJECTED;
+      // Even if the queue states no dead-letter exchange, since a policy may give it one.
+      if (!delivery.isRequest) return park('It expired in its partition.');
+      reporter.note(delivery, 'expired in its partition, and was dropped.', 'debug');
+      return DONE;
     }
     // Infinite where the broker has not counted.
     const deliveries = deliveriesOf(member?.pack ?? delivery);

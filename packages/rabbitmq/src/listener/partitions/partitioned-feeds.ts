@@ -25,7 +25,7 @@ export function partitionedFeeds(
   count: number,
   stop: AbortSignal,
 ): Feed[] {
-  const { plan, broker, reporter, state } = parts;
+  const { plan, broker, reporter, state, parking } = parts;
   // Room for a deploy that starts all new instances before it stops any.
   const numbers = 2 * count;
   const instance = new InstanceNumber(broker, plan.queue, numbers);
@@ -34,6 +34,8 @@ export function partitionedFeeds(
 
   async function prepareAll(): Promise<{ terms: Terms; priorities?: number[] }> {
     const terms = await own.declare();
+    // The partitions dead-letter to it, wherever the listener parks.
+    await broker.declarer.declareHelper(parking.fallback.queue, parking.fallback.routes);
     // The first alone, so that a higher count is refused before it has made any queue.
     await declarePartition(broker, plan, 0);
     const { serverVersion = '4' } = broker.consuming;
