@@ -3,10 +3,13 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable, Module } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
 import {
   MemoryIdempotencyStore,
   Queue,
+  RABBIT_DRIVER,
   RABBIT_INSTRUMENTATION,
+  RabbitModule,
   RetryAfterError,
   RetryInterceptorBuilder,
   type AdviceFunction,
@@ -451,6 +454,37 @@ it.each<[string, (app: Awaited<ReturnType<typeof boot>>) => Promise<unknown>]>([
   await kit.advance(10_000);
 
   expect([kit.messages('work').length, relay.canPublish]).toEqual([1, true]);
+});
+
+it('moves delayed messages with autoStartup off, once the app serves HTTP or listens on another connection', async () => {
+  const listenerDefaults = { autoStartup: false };
+  const kit = new RabbitTestKit();
+  const delay = async () => {
+    const sender = await boot(kit, [new Queue('work')]);
+    await sender.template.convertAndSend('', 'work', 'due', { delay: 5000 });
+    await sender.app.close();
+  };
+  await delay();
+  const module = await Test.createTestingModule({
+    imports: [RabbitModule.forRoot({ urls: undefined, listenerDefaults })],
+  })
+    .overrideProvider(RABBIT_DRIVER)
+    .useValue(kit)
+    .compile();
+  const server = await module.createNestApplication({ logger: false }).init();
+  await server.listen(0, '127.0.0.1');
+  await kit.advance(10_000).finally(() => server.close());
+  expect(kit.messages('work')).toHaveLength(1);
+
+  await delay();
+  const imports = [
+    RabbitModule.forRoot({ urls: undefined, name: 'other', delayGroup: 'other', listenerDefaults }),
+  ];
+  const { registry } = await boot(kit, [], { listenerDefaults }, { imports });
+  await registry.register({ id: 'other', connection: 'other', queues: new Queue('other') }, () => {});
+  await registry.start('other');
+  await kit.advance(10_000);
+  expect(kit.messages('work')).toHaveLength(2);
 });
 
 describe('a stop', () => {

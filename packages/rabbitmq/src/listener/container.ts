@@ -67,7 +67,6 @@ export class ListenerContainer implements Subscriber {
     if (!this.run) {
       const run = (this.run = { stop: sharedAbortController(), started: deferred() });
       this.state.become('starting');
-      this.broker.startBackgroundWork();
       void this.stopped.then(() => this.keepConsuming(run));
     }
     return this.run.started.promise;

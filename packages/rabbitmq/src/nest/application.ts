@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ApplicationConfig, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { RabbitAdmin } from '../admin/rabbit-admin.js';
 import type { Broker } from '../broker/broker.js';
 import { Brokers } from '../broker/brokers.js';
@@ -40,8 +40,13 @@ export class RabbitApplication {
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
     @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
+    @Inject(HttpAdapterHost) http: HttpAdapterHost,
   ) {
     this.brokers = new Brokers({ driver, events });
+    // An app that consumes on any connection, or serves HTTP, is no script. It may be the only one to do that work.
+    const startBackgroundWork = (): void => this.brokers.all().forEach((it) => it.startBackgroundWork());
+    events.on('listener', startBackgroundWork);
+    http.listen$.subscribe(startBackgroundWork);
   }
 
   readonly adminOf = (broker: Broker): RabbitAdmin =>

@@ -39,7 +39,7 @@ export function recovery({ recoverer, parking, state, reporter, consequence }: R
 
   return async (failure) => {
     const { delivery, attempt: number, error } = failure;
-    // Rejecting a member would take its whole pack along, and a partition has no dead-letter exchange.
+    // Rejecting a member would take its whole pack along, and a partition lacks the queue's dead-letter exchange.
     if (leavesItToBroker(recoverer) && !delivery.findings.member && delivery.source.partition === undefined) {
       reporter.parked(failure, `rejected${consequence}`);
       return REJECTED;
