@@ -60,7 +60,7 @@ export class DeadLetterService {
     visit: (letter: DeadLetter) => unknown,
     options: ReadOptions = {},
   ): Promise<void> {
-    await scan(this.broker, queue, checkOptions('read', options), { visit: visit });
+    await scan(this.broker, queue, checkOptions('read', options), { visit });
   }
 
   /** Sends each message to the queue that it failed in, with fresh attempts, and removes it after the confirm. */

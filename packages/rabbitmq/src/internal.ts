@@ -27,7 +27,7 @@ export { countQueues, looksIdle } from './admin/queue-counts.js';
 export { findDefinition, settingsOf, type QueueDefinition } from './admin/queue-definition.js';
 export { explainRefusal } from './admin/refusals.js';
 export { brokerOf, type Broker } from './broker/broker-of.js';
-export { ReplyCode, replyCodeOf } from './connection/driver.js';
+export { isInExclusiveUse, ReplyCode, replyCodeOf } from './connection/driver.js';
 export { disclose } from './template/delay/delayed-message.js';
 export { copyForResend, isSpent } from './message/copies.js';
 export { inflated } from './message/gzip.js';

@@ -3,6 +3,7 @@ import {
   explainRefusal,
   HelperName,
   ignore,
+  isInExclusiveUse,
   ReplyCode,
   replyCodeOf,
   truncate,
@@ -49,8 +50,7 @@ async function acquire(channel: DriverChannel, lock: Queue, queue: string): Prom
   } catch (error) {
     const code = replyCodeOf(error);
     if (code === undefined) throw explainRefusal(error, `Queue "${queue}"`);
-    if (code !== ReplyCode.accessRefused || /in exclusive use/.test((error as Error).message))
-      throw busy(queue);
+    if (code !== ReplyCode.accessRefused || isInExclusiveUse(error)) throw busy(queue);
     return false;
   }
 }

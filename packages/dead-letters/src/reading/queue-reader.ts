@@ -1,5 +1,11 @@
 import { RabbitError, type DriverChannel, type QueueInfo, type ReceivedMessage } from 'nestjs-warren';
-import { deferred, endsWithin, explainRefusal, type Broker } from '../../../rabbitmq/src/internal.js';
+import {
+  deferred,
+  endsWithin,
+  explainRefusal,
+  isInExclusiveUse,
+  type Broker,
+} from '../../../rabbitmq/src/internal.js';
 import type { ExistingQueue } from '../existing-queue.js';
 import { pollUntil } from '../waiting.js';
 
@@ -137,7 +143,7 @@ export class QueueReader {
 
   private call<T>(answer: Promise<T>): Promise<T> {
     return answer.catch((error: unknown) => {
-      if (/in exclusive use|single active/.test((error as Error).message))
+      if (isInExclusiveUse(error) || (error as Error).message.includes('single active'))
         throw notDelivering(this.queue.name);
       throw explainRefusal(error, `Queue "${this.queue.name}"`);
     });

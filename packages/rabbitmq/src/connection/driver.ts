@@ -114,6 +114,10 @@ export function replyCodeOf(error: unknown): number | undefined {
   return typeof code === 'number' ? code : undefined;
 }
 
+/** Whether a consumer was refused because the queue has an exclusive one. A missing permission has the same code. */
+export const isInExclusiveUse = (error: unknown): boolean =>
+  replyCodeOf(error) === ReplyCode.accessRefused && (error as Error).message.includes('exclusive use');
+
 /** The broker's own words, without what amqplib puts around them. */
 export function replyTextOf(error: Error): string {
   return /with message "(.*)"$/s.exec(error.message)?.[1] ?? error.message;

@@ -4,7 +4,7 @@ import { messageOf } from '../support/errors.js';
 import { withTimeout } from '../support/time.js';
 
 /** Well below the timeout of a usual readiness probe. */
-const PATIENCE = 800;
+const TIMEOUT = 800;
 
 /** The outbox of one `RabbitModule`. The figures are missing if its database did not answer. */
 export interface OutboxReport extends Partial<OutboxStatus> {
@@ -18,8 +18,8 @@ export async function inspectOutbox({ options }: Broker): Promise<OutboxReport[]
   try {
     const status = outbox?.status?.();
     if (!status) return [];
-    const noAnswer = (): Error => new Error(`no answer within ${PATIENCE} ms`);
-    return [{ connection, ...(await withTimeout(PATIENCE, status, noAnswer)) }];
+    const noAnswer = (): Error => new Error(`no answer within ${TIMEOUT} ms`);
+    return [{ connection, ...(await withTimeout(TIMEOUT, status, noAnswer)) }];
   } catch (error) {
     return [{ connection, problems: [`The outbox cannot be read: ${messageOf(error)}`] }];
   }

@@ -153,7 +153,7 @@ export class Lane {
   }
 
   /** Whether there was progress since the last call: a confirm, or bytes leaving the socket. */
-  hasProgressed(): boolean {
+  takeProgress(): boolean {
     const { answered, bytesSent } = this;
     this.answered = false;
     this.bytesSent = this.channel?.driver.bytesSent;

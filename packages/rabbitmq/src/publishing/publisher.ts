@@ -190,7 +190,7 @@ export class Publisher {
   private tick(now: number): void {
     const { backlog, channels, lanes } = this;
     const { timeout } = this.broker.options.template;
-    for (const lane of lanes.values()) if (lane.hasProgressed()) lane.progressed((this.progressAt = now));
+    for (const lane of lanes.values()) if (lane.takeProgress()) lane.progressed((this.progressAt = now));
     if (this.stalled && backlog.exceeds('outage')) {
       const unwritten = Array.from(lanes.values()).flatMap((lane) => lane.unwritten);
       for (const send of unwritten.sort((a, b) => b.number - a.number))

@@ -1,8 +1,8 @@
 import type { PublishingBroker } from './publishing-broker.js';
 import type { Send } from './send.js';
 
-const SHORTEST_PATIENCE = 10_000;
-const LONGEST_PATIENCE = 80_000;
+const SHORTEST_TIMEOUT = 10_000;
+const LONGEST_TIMEOUT = 80_000;
 /** The most that the buffers between our socket and the broker are taken to hold. */
 const BUFFERED_BYTES = 8 * 2 ** 20;
 const SLOWEST_BYTES_PER_MS = 100;
@@ -19,21 +19,21 @@ export function transitTime({ unconfirmedBytes }: PublishingBroker): number {
 export class Watchdog {
   private watched?: Send;
   private since = 0;
-  private patience = SHORTEST_PATIENCE;
+  private timeout = SHORTEST_TIMEOUT;
 
   constructor(private readonly broker: PublishingBroker) {}
 
   check(oldest: Send | undefined, now: number): void {
-    const { broker, watched, patience } = this;
-    if (watched && !watched.unanswered && !watched.channel?.retired) this.patience = SHORTEST_PATIENCE;
+    const { broker, watched, timeout } = this;
+    if (watched && !watched.unanswered && !watched.channel?.retired) this.timeout = SHORTEST_TIMEOUT;
     // While the broker is known to be away or blocking, its silence means nothing.
     this.watched = broker.canPublish ? oldest : undefined;
     if (!watched || watched !== this.watched) this.since = now;
-    else if (now - Math.max(this.since, watched.since) > patience + transitTime(broker)) {
+    else if (now - Math.max(this.since, watched.since) > timeout + transitTime(broker)) {
       this.since = now;
       // It may be only slow, and each resend adds to its load.
-      this.patience = Math.min(2 * patience, LONGEST_PATIENCE);
-      broker.publishing.restart(`the broker did not confirm a send within ${patience} ms`);
+      this.timeout = Math.min(2 * timeout, LONGEST_TIMEOUT);
+      broker.publishing.restart(`the broker did not confirm a send within ${timeout} ms`);
     }
   }
 }

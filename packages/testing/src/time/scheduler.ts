@@ -76,7 +76,7 @@ export class Scheduler {
       if (satisfied?.()) return;
       const loads = this.loads();
       const held = loads.filter(({ unacked }) => unacked > 0);
-      // Delays have a timer for each message that a mover holds, and one for each bucket in use.
+      // Delays have a timer for each message that a delay listener holds, and one for each bucket in use.
       const heldDelays = sum(held, (it) => (isDueQueue(it.name) ? it.unacked : 0));
       const delays =
         heldDelays + this.outboxDelays + sum(loads, (it) => (isDelayBucket(it.name) && it.depth > 0 ? 1 : 0));

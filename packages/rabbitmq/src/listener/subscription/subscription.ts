@@ -1,5 +1,5 @@
 import { explainRefusal, isLasting } from '../../admin/refusals.js';
-import { ReplyCode, replyCodeOf } from '../../connection/driver.js';
+import { isInExclusiveUse } from '../../connection/driver.js';
 import type { Phase } from '../../delivery/listener-state.js';
 import type { Receive } from '../../delivery/step.js';
 import { messageOf, type RabbitError } from '../../support/errors.js';
@@ -118,9 +118,7 @@ export class Subscription {
       this.become(active ? { state: 'consuming' } : STANDING_BY);
       return consumer;
     } catch (error) {
-      const taken =
-        replyCodeOf(error) === ReplyCode.accessRefused && messageOf(error).includes('exclusive use');
-      if (!taken) throw error;
+      if (!isInExclusiveUse(error)) throw error;
       return this.become(STANDING_BY);
     }
   }

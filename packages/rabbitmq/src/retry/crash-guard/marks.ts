@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Declarer } from '../../admin/declarer.js';
-import type { DriverChannel } from '../../connection/driver.js';
+import { isInExclusiveUse, type DriverChannel } from '../../connection/driver.js';
 import type { Reporter } from '../../delivery/reporter.js';
 import type { ReceivedMessage } from '../../message/message.js';
 import type { Publisher } from '../../publishing/publisher.js';
@@ -80,7 +80,7 @@ export class CrashMarks {
         broker.declarer
           .call(`Queue "${this.queue.name}"`, (channel) => this.swap(channel))
           .catch((error: Error) => {
-            if (messageOf(error.cause ?? error).includes('exclusive use')) return false;
+            if (isInExclusiveUse(error.cause ?? error)) return false;
             this.reporter.say('warn', `cannot keep the marks of its crash guard. ${messageOf(error)}`);
             return true;
           });
