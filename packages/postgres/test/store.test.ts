@@ -134,6 +134,8 @@ describe('the transaction', () => {
       ...['ROLLBACK TO s', 'rollback work /* only */ to savepoint s', 'SELECT CASE WHEN true THEN 1 END'],
       ...[`SELECT 'it''s; commit' AS "; end"`, "SELECT E'a''\\'; commit'", 'SELECT 1 -- ; commit'],
       ...['DO $$ BEGIN NULL; END $$', 'SELECT $a$ $$; end $a$', 'SELECT 1 /* /* */ ; commit */'],
+      'SELECT $a$ $A$; end $a$, $€$; end $€$',
+      `SELECT '€${'x'.repeat(9e6)}' AS sender`,
       'CREATE FUNCTION one() RETURNS int BEGIN ATOMIC SELECT 1; END',
     ])
       await run.transaction.query(text);

@@ -9,9 +9,12 @@ const ENDING_STATEMENT =
 /** The statements in such a function's body end with a semicolon, and the body with END. */
 const FUNCTION_BODY = /\bbegin\s+atomic\b.*?(?:;\s*end\b|$)/gis;
 
-/** Quoted text, a line comment, the start of a block comment, or a word, which may contain a dollar sign. */
+/**
+ * Quoted text, a line comment, the start of an escape string or a block comment, or a word, which may contain a
+ * dollar sign. The flag `u`, or a repeated group, would overflow the stack on a long string.
+ */
 const TOKEN =
-  /e'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'?|'[^']*'?|"[^"]*"?|(\$(?:[\p{L}_][\p{L}\w]*)?\$).*?(?:\1|$)|--[^\r\n]*|\/\*|([\p{L}_][\p{L}\w$]*)/gisu;
+  /[eE]'|'[^']*'?|"[^"]*"?|(\$(?:[a-zA-Z_\x80-\uffff][\w\x80-\uffff]*)?\$).*?(?:\1|$)|--[^\r\n]*|\/\*|([a-zA-Z_\x80-\uffff][\w$\x80-\uffff]*)/gs;
 
 /** How `sql`, which may be several statements, would end the transaction that it runs in. */
 export function endsTransaction(sql: string): 'commit' | 'rollback' | undefined {
@@ -31,6 +34,8 @@ function withoutText(sql: string): string {
   for (let token; (token = TOKEN.exec(sql)); end = TOKEN.lastIndex) {
     code += sql.slice(end, token.index) + (token[2] ?? ' ');
     if (token[0] === '/*') TOKEN.lastIndex = endOfComment(sql, TOKEN.lastIndex);
+    else if (token[0] === "e'" || token[0] === "E'")
+      TOKEN.lastIndex = endOfEscapeString(sql, TOKEN.lastIndex);
   }
   return code + sql.slice(end);
 }
@@ -41,6 +46,14 @@ function endOfComment(sql: string, start: number): number {
   for (const mark of sql.slice(start).matchAll(/\/\*|\*\//g)) {
     depth += mark[0] === '/*' ? 1 : -1;
     if (depth === 0) return start + mark.index + 2;
+  }
+  return sql.length;
+}
+
+function endOfEscapeString(sql: string, start: number): number {
+  for (let at = start; at < sql.length; at++) {
+    if (sql[at] === '\\' || sql.startsWith("''", at)) at++;
+    else if (sql[at] === "'") return at + 1;
   }
   return sql.length;
 }
