@@ -300,6 +300,11 @@ describe('retrying and parking survive', () => {
       }),
       /ms: Failed query: x+ \(caused by: No table\)$/,
     ],
+    [
+      'whose last cause is data, and no error',
+      new Error('Failed', { cause: new Error('No table', { cause: Buffer.from('the body') }) }),
+      /ms: Failed \(caused by: No table\)$/,
+    ],
     ['that repeats its cause', new Error('Failed: down', { cause: new Error('down') }), /ms: Failed: down$/],
   ])('an error %s, which the log gives on one line', async (_, error, line) => {
     await failThrice({}, error);

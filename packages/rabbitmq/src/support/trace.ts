@@ -14,7 +14,8 @@ function withCauses(thrown: unknown, last: (error: unknown) => boolean): unknown
   try {
     while (errors.length <= MOST_CAUSES && !last(errors.at(-1))) {
       const { cause } = errors.at(-1) as Error;
-      if (typeof cause !== 'object' || cause === null) break;
+      // Anything else is data, which may be a message's body.
+      if (typeof (cause as Error | undefined)?.message !== 'string') break;
       errors.push(cause);
     }
   } catch {
