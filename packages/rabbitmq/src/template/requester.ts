@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { Broker } from '../broker/broker.js';
 import { payloadOf, type MessageConverter, type Reply } from '../message/converter.js';
 import { inflated } from '../message/gzip.js';
@@ -35,6 +36,8 @@ class Call implements Address {
     this.resolve = resolve;
     this.reject = reject;
   });
+  /** The caller's async context, from which post-processors read such things as the request id. */
+  readonly scope = new AsyncResource('RabbitRequest');
   readonly exchange: string;
   readonly routingKey: string;
   readonly messageId: string | undefined;
@@ -151,7 +154,8 @@ export class Requester implements ReplyListener {
   receive(message: Message): void {
     const call = this.calls.get(message.properties.correlationId as string);
     if (!call) return;
-    if (message.properties.headers?.[Header.expired]) return this.askAgain(call);
+    if (message.properties.headers?.[Header.expired])
+      return call.scope.runInAsyncScope(() => this.askAgain(call));
     const { options } = call;
     try {
       const reply = this.read(
