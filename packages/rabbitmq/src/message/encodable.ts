@@ -169,7 +169,9 @@ class HeaderNormalizer {
   ): unknown {
     if (type === 'table') return { '!': type, value: this.table(value as object, header, depth) };
     if (type === 'string' || type === 'object') return this.value(value, header, depth);
-    if (typeof value === 'number' && !Number.isFinite(value)) throw refuse(header, String(value));
+    // As it would be written: a float has a smaller range than a number.
+    const written = type === 'float' ? Math.fround(Number(value)) : Number(value);
+    if (type !== 'decimal' && !Number.isFinite(written)) throw refuse(header, String(written));
     this.bytes += LARGEST_SCALAR;
     // A time before 1970 is read as a negative one, and goes back as it came.
     const negative = type === 'timestamp' && Number(value) < 0;
