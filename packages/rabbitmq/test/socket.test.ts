@@ -89,3 +89,19 @@ it('writes the bytes that amqplib writes, for any message that amqplib can write
     { seed: 7, numRuns: 300 },
   );
 });
+
+it('refuses headers that do not fit a frame, which would close the connection', async () => {
+  const model = await connect(`${h.url}?frameMax=8192`);
+  model.on('error', () => {});
+  h.defer(() => model.close().catch(() => {}));
+  const frames = new AmqplibFrames(model);
+  const channel = await model.createConfirmChannel();
+  const publish = (length: number) => {
+    const properties = { headers: { a: 'x'.repeat(length) } };
+    frames.publish(channel, { exchange: '', routingKey: 'nowhere', body: Buffer.of(1), properties }, false);
+  };
+
+  expect(() => publish(8160)).toThrow("take 8193 bytes, and the broker's frame_max is 8192");
+  publish(8159);
+  await channel.waitForConfirms();
+});

@@ -9,7 +9,7 @@ import {
 } from '../message/message.js';
 import { rememberAsTheyCame } from '../message/wire.js';
 import { hasHeadersToKeep, mayBeMisread, readProperties } from './codec/reader.js';
-import { Frame } from './codec/types.js';
+import { Frame, PAYLOAD_START } from './codec/types.js';
 import { writePublish } from './codec/writer.js';
 
 interface PrivateConnection {
@@ -28,9 +28,7 @@ interface PublishFields {
   headers: MessageHeaders;
 }
 
-/** A frame starts with its type, its channel and its size. */
-const PAYLOAD_START = 7;
-/** A header frame goes on with a class, a weight and the body's size. */
+/** A header frame's payload starts with a class, a weight and the body's size. */
 const PROPERTIES_START = 19;
 
 /** The one place that touches amqplib's frames, which its API does not promise. It puts our codec to use. */
@@ -79,6 +77,7 @@ export class AmqplibFrames {
         withAgentHeaders(message, fields.headers),
         fields.mandatory,
         inOneFrame,
+        connection.frameMax,
       );
       connection.sentSinceLastCheck = true;
       const hasRoom = (connection.channels[channel] as { buffer: PassThrough }).buffer.write(frames);

@@ -43,3 +43,6 @@ export function usualTag(value: number): NumberTag {
 
 /** The types of frame that carry a message. */
 export const Frame = { method: 1, header: 2, body: 3 } as const;
+
+/** A frame starts with its type, its channel and its size. */
+export const PAYLOAD_START = 7;

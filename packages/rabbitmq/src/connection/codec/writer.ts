@@ -2,7 +2,7 @@
 import { MAX_HEADER_BYTES } from '../../message/encodable.js';
 import type { AddressedMessage, MessageHeaders, MessageProperties } from '../../message/message.js';
 import { bytesOf } from '../../message/wire.js';
-import { flagOf, Frame, NUMBERS, PROPERTIES, usualTag, type NumberTag } from './types.js';
+import { flagOf, Frame, NUMBERS, PAYLOAD_START, PROPERTIES, usualTag, type NumberTag } from './types.js';
 
 /** amqplib's way to state a wire type. */
 interface Typed {
@@ -35,6 +35,7 @@ export function writePublish(
   { exchange, routingKey, body, properties }: AddressedMessage,
   mandatory: boolean,
   withBody: boolean,
+  frameMax: number,
 ): Buffer {
   const writer = new Writer();
   let start = writer.beginFrame(Frame.method, channel);
@@ -47,7 +48,13 @@ export function writePublish(
   writer.uint16(BASIC_CLASS).uint16(0).uint32(0).uint32(body.length);
   // Consumers on amqplib count on a table of headers, which its publishers always send.
   writer.properties(properties, properties.headers ?? {});
-  writer.endFrame(start);
+  // Only a body can be split into frames, and the broker closes the connection on one that is too large.
+  const size = writer.endFrame(start);
+  if (size > frameMax) {
+    throw new RangeError(
+      `Its headers and properties take ${size} bytes, and the broker's frame_max is ${frameMax}. Move large values to the body, or raise that.`,
+    );
+  }
 
   if (!withBody) return Buffer.from(writer.written());
   writer.uint8(Frame.body).uint16(channel).uint32(body.length);
@@ -71,8 +78,10 @@ class Writer {
     return this.uint8(type).uint16(channel).beginSized();
   }
 
-  endFrame(start: number): void {
+  /** Returns the size of the whole frame. */
+  endFrame(start: number): number {
     this.endSized(start).uint8(FRAME_END[0] as number);
+    return PAYLOAD_START + this.offset - start;
   }
 
   uint8(value: number): this {
