@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { z } from 'zod';
@@ -147,6 +148,16 @@ it("answers a caller that still waits, although its deadline has passed by the l
 
   expect(await template.convertSendAndReceive('', 'rpc', 21, { messageId: 'm' })).toBe(42);
   expect(ids.items).toEqual(['m']);
+
+  // Each of two queues drops its copy, and the caller hears of both.
+  const tap = new Inbox();
+  for (const queue of ['a', 'b']) {
+    const bindings = { queue: new Queue(queue, { type: 'classic' }), exchange: 'amq.fanout' };
+    await registry.register({ id: queue, bindings }, (it) => (tap.push(it), sleep(50)));
+  }
+  for (const n of [1, 2]) await template.convertSendAndReceive('amq.fanout', '', n);
+  await until(() => tap.items.filter((it) => it === 2).length >= 2);
+  expect(tap.items.filter((it) => it === 1)).toEqual([1, 1]);
 });
 
 it("answers another client's request with an expiration of 0 after it has waited in the prefetch", async () => {

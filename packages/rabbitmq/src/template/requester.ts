@@ -185,7 +185,8 @@ export class Requester implements ReplyListener {
   private askAgain(call: Call): void {
     const { exchange, routingKey, converted, id, messageId, options } = call;
     const timeout = call.deadline - Date.now();
-    if (timeout <= 0) return;
+    // Each copy of the first request may be dropped, but only one may take its place.
+    if (timeout <= 0 || Header.deadline in (options.headers ?? {})) return;
     this.end(call);
     this.broker.publisher.replied(call.send as Send);
     const headers = { ...options.headers, [Header.deadline]: undefined };
