@@ -195,6 +195,17 @@ describe('a send in a transaction', () => {
     expect(await arrived.read(2)).toEqual(['commit', 'commit']);
   });
 
+  it.concurrent('can be one of many at once, with no warning of a listener leak', async () => {
+    const { send } = await (await scene()).boot({ relay: false });
+
+    await inTransaction(async (client) => {
+      const sends = numbers(20).map((text) => send(client, text));
+      const listeners = client.connection.listenerCount('readyForQuery');
+      await Promise.all(sends);
+      expect(listeners).toBeLessThanOrEqual(client.connection.getMaxListeners());
+    });
+  });
+
   it.concurrent('is refused behind a rollback that has not been answered yet', async () => {
     const { boot, rows } = await scene();
     const { send } = await boot({ relay: false });

@@ -40,16 +40,22 @@ function queryInTurn(client: pg.Client, statement: string, values: unknown[]): P
       error ? reject(error) : resolve(result.rows),
     );
     const submit = query.submit.bind(query);
-    // From the server's own message, since older versions of pg do not keep the status.
-    let ended = client.getTransactionStatus?.() === 'I';
-    const noteStatus = ({ status }: { status: string }): void => void (ended = status === 'I');
-    client.connection.prependListener('readyForQuery', noteStatus);
-    query.submit = (connection): Error | void => {
-      connection.off('readyForQuery', noteStatus);
-      // pg fails a query whose `submit` returns an error, and sends nothing.
-      return ended ? endedError() : submit(connection);
-    };
+    watchStatus(client);
+    // pg fails a query whose `submit` returns an error, and sends nothing.
+    query.submit = (connection): Error | void =>
+      statuses.get(client) === 'I' ? endedError() : submit(connection);
     client.query(query);
+  });
+}
+
+const statuses = new WeakMap<pg.Client, unknown>();
+
+/** Follows the server's own messages, since older versions of pg do not keep the transaction's status. */
+function watchStatus(client: pg.Client): void {
+  if (statuses.has(client)) return;
+  statuses.set(client, client.getTransactionStatus?.());
+  client.connection.prependListener('readyForQuery', ({ status }: { status: string }) => {
+    statuses.set(client, status);
   });
 }
 
