@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { z } from 'zod';
@@ -134,7 +133,7 @@ it('times out, drops the late reply, and does not work on a request that expired
   expect(entered.items).toEqual(['warm', 'slow', 'fresh']);
 });
 
-it("answers a caller that still waits, although its deadline has passed by the listener's clock", async () => {
+it("tells a caller that still waits that its deadline has passed by the listener's clock", async () => {
   const ids = new Inbox();
   const { registry } = await h.boot();
   await registry.register(listener, (n: number, { properties }) => (ids.push(properties.messageId), n * 2));
@@ -146,18 +145,11 @@ it("answers a caller that still waits, although its deadline has passed by the l
   };
   const { template } = await h.boot([], { template: { beforeSendPostProcessors: [{ postProcessMessage }] } });
 
-  expect(await template.convertSendAndReceive('', 'rpc', 21, { messageId: 'm' })).toBe(42);
-  expect(ids.items).toEqual(['m']);
-
-  // Each of two queues drops its copy, and the caller hears of both.
-  const tap = new Inbox();
-  for (const queue of ['a', 'b']) {
-    const bindings = { queue: new Queue(queue, { type: 'classic' }), exchange: 'amq.fanout' };
-    await registry.register({ id: queue, bindings }, (it) => (tap.push(it), sleep(50)));
-  }
-  for (const n of [1, 2]) await template.convertSendAndReceive('amq.fanout', '', n);
-  await until(() => tap.items.filter((it) => it === 2).length >= 2);
-  expect(tap.items.filter((it) => it === 1)).toEqual([1, 1]);
+  await expect(template.convertSendAndReceive('', 'rpc', 21)).rejects.toMatchObject({
+    code: 'REPLY_TIMEOUT',
+    message: expect.stringContaining("Synchronize the hosts' clocks"),
+  });
+  expect(ids.items).toEqual([]);
 });
 
 it("answers another client's request with an expiration of 0 after it has waited in the prefetch", async () => {

@@ -82,18 +82,6 @@ it("reads another client's id as short, printable text, and gives no id to a mes
   expect(await seen.take(cases.length)).toEqual(cases.map(([, id]) => id));
 });
 
-it("keeps a request's id when a listener whose clock is ahead has it sent again", async () => {
-  const { template } = await bootRelay();
-  const reply = current.run('a', () => template.convertSendAndReceive('', 'out', 1));
-
-  for (const headers of [{ 'x-warren-expired': true }, {}]) {
-    const { properties } = await harness.take('out');
-    await harness.publish('', properties.replyTo, '', { correlationId: properties.correlationId, headers });
-    expect(properties.headers?.['x-request-id']).toBe('a');
-  }
-  await reply;
-});
-
 it('is the recipe that the manual shows', async () => {
   const read = (path: string) => readFile(new URL(`../../../docs/${path}`, import.meta.url), 'utf8');
   expect(await read('recipes.md')).toContain(await read('examples/request-id.ts'));

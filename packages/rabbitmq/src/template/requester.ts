@@ -1,4 +1,3 @@
-import { AsyncResource } from 'node:async_hooks';
 import type { Broker } from '../broker/broker.js';
 import { payloadOf, type MessageConverter, type Reply } from '../message/converter.js';
 import { inflated } from '../message/gzip.js';
@@ -28,6 +27,8 @@ import { compose } from './compose.js';
 import type { RequestOptions } from './send-options.js';
 import type { Sender } from './sender.js';
 
+const DROPPED = "was dropped as too late by a listener whose clock is ahead. Synchronize the hosts' clocks";
+
 /** A request, from the call until its reply. */
 class Call implements Address {
   resolve: (reply: unknown) => void = ignore;
@@ -36,8 +37,6 @@ class Call implements Address {
     this.resolve = resolve;
     this.reject = reject;
   });
-  /** The caller's async context, from which post-processors read such things as the request id. */
-  readonly scope = new AsyncResource('RabbitRequest');
   readonly exchange: string;
   readonly routingKey: string;
   readonly messageId: string | undefined;
@@ -51,9 +50,7 @@ class Call implements Address {
   constructor(
     readonly id: string,
     { exchange, routingKey, properties }: AddressedMessage,
-    readonly converted: Message,
     readonly options: RequestOptions,
-    readonly deadline: number,
     readonly cancelTimer: () => void,
   ) {
     this.exchange = exchange;
@@ -87,18 +84,17 @@ export class Requester implements ReplyListener {
     const { timeout = settings.timeout, mandatory = settings.mandatory, signal } = options;
     if (this.calls.get(id))
       throw invalidMessage(`A request with the correlationId "${id}" is waiting already.`);
-    const deadline = Date.now() + timeout;
     const message = compose(exchange, routingKey, converted, options, settings, {
       // One id serves as both, unless the caller has its own.
       messageId: options.correlationId === undefined ? id : undefined,
       correlationId: id,
       replyTo: DIRECT_REPLY_TO,
       expiration: timeout,
-      headers: { [Header.deadline]: deadline },
+      headers: { [Header.deadline]: Date.now() + timeout },
     });
 
     const cancelTimer = sendClock.after(timeout, () => this.timeOut(call, timeout));
-    const call: Call = new Call(id, message, converted, options, deadline, cancelTimer);
+    const call: Call = new Call(id, message, options, cancelTimer);
     this.calls.set(id, call);
     publisher.channels.takeReplies(this);
     try {
@@ -154,8 +150,7 @@ export class Requester implements ReplyListener {
   receive(message: Message): void {
     const call = this.calls.get(message.properties.correlationId as string);
     if (!call) return;
-    if (message.properties.headers?.[Header.expired])
-      return call.scope.runInAsyncScope(() => this.askAgain(call));
+    if (message.properties.headers?.[Header.expired]) return this.giveUp(call, 'REPLY_TIMEOUT', DROPPED);
     const { options } = call;
     try {
       const reply = this.read(
@@ -179,24 +174,6 @@ export class Requester implements ReplyListener {
     }
     this.end(call);
     this.broker.publisher.replied(call.send as Send);
-  }
-
-  /** The listener's clock is ahead of ours. Without the deadline, it goes by the request's expiration alone. */
-  private askAgain(call: Call): void {
-    const { exchange, routingKey, converted, id, messageId, options } = call;
-    const timeout = call.deadline - Date.now();
-    // Each copy of the first request may be dropped, but only one may take its place.
-    if (timeout <= 0 || Header.deadline in (options.headers ?? {})) return;
-    this.end(call);
-    this.broker.publisher.replied(call.send as Send);
-    const headers = { ...options.headers, [Header.deadline]: undefined };
-    try {
-      call.resolve(
-        this.request(exchange, routingKey, converted, id, { ...options, messageId, headers, timeout }),
-      );
-    } catch (error) {
-      call.reject(error);
-    }
   }
 
   private read(message: Message, options: RequestOptions): Reply & { more?: boolean } {

@@ -100,7 +100,7 @@ export function answerFailures(replier: Replier, reporter: Reporter, recover: Re
   };
 }
 
-/** Only the caller knows whether it still waits, as it may if this host's clock is ahead. It then asks again. */
+/** The caller may still be waiting, if this host's clock is ahead. */
 async function tellExpired(replier: Replier, delivery: Delivery): Promise<void> {
   const error =
     "The request was dropped: its deadline had passed by the listener's clock. Synchronize the hosts' clocks.";
