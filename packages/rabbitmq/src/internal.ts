@@ -20,6 +20,7 @@ export { prepareSend } from './template/contract-send.js';
 export { declaredType, readingRules } from './message/payload/class-rules.js';
 export { loadRuleReader, type RuleReader, type ValidationRule } from './message/payload/validation-rules.js';
 export { callback } from './support/option-schemas.js';
+export { NO_PRACTICAL_LIMIT } from './topology/default-arguments.js';
 export { matchesTopic } from './topology/routing.js';
 export { readRouting, type FoundPolicy } from './inspection/diff/broker-state.js';
 export { PolicySet } from './inspection/diff/policy-matching.js';

@@ -1,4 +1,9 @@
-import { isWaitingQueue, settingsOf, type QueueDefinition } from '../../../rabbitmq/src/internal.js';
+import {
+  isWaitingQueue,
+  NO_PRACTICAL_LIMIT,
+  settingsOf,
+  type QueueDefinition,
+} from '../../../rabbitmq/src/internal.js';
 import type { ExistingQueue } from '../existing-queue.js';
 
 /** What restricts the reading of one queue. */
@@ -12,7 +17,6 @@ export interface ReadLimits {
 /** A quorum queue that has been full refuses sends until it is down to this share. */
 const REFILL_SHARE = 0.8;
 const DEFAULT_LIMIT_SINCE_4 = 20;
-const NO_PRACTICAL_LIMIT = 1_000_000;
 
 export function readLimitsOf({ name, definition, messageCount }: ExistingQueue, version = '4'): ReadLimits {
   if (!definition) return {};

@@ -4,7 +4,7 @@ import type { AddressedMessage, MessageHeaders, MessageProperties } from './mess
 import { describeOpaque, isInstance, isInvalidDate } from './objects.js';
 import { copyOf, isShortString, MAX_HEADER_DEPTH, wireLength } from './wire.js';
 
-/** The size of the buffer that amqplib encodes headers in. */
+/** What a consumer on amqplib can publish again, since it encodes headers in a buffer of this size. */
 export const MAX_HEADER_BYTES = 65_536;
 /** The longest time to live that RabbitMQ accepts: ten years. */
 export const MAX_TTL = 315_360_000_000;
@@ -96,7 +96,7 @@ export function assertInteger(what: string, value: number, max: number): void {
   throw invalidMessage(`${what} must be a whole number from 0 to ${max}.`);
 }
 
-/** Copies headers, counting their bytes, and converts or refuses what amqplib would garble. */
+/** Copies headers, counting their bytes, and converts or refuses what AMQP has no type for. */
 class HeaderNormalizer {
   bytes = 0;
 

@@ -3,6 +3,9 @@ import { withoutUndefined, type Arguments } from './declarable.js';
 // -1 means "no limit" on RabbitMQ 4, but discards on the first requeue on 3.
 const NO_DELIVERY_LIMIT = 2_147_483_647;
 
+/** A delivery limit from here up counts as none. */
+export const NO_PRACTICAL_LIMIT = 1_000_000;
+
 /** What makes a new queue safe. These are stored on users' brokers, and older releases insist on them. */
 export function defaultArguments(type: string, stated: Arguments, neverDrops: boolean): Arguments {
   const quorum = type === 'quorum';

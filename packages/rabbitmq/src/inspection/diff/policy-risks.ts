@@ -1,4 +1,5 @@
 import type { Arguments } from '../../topology/declarable.js';
+import { NO_PRACTICAL_LIMIT } from '../../topology/default-arguments.js';
 import type { TopologyDifference } from '../../topology/difference.js';
 import type { FoundPolicy } from './broker-state.js';
 import type { UsedQueue } from './expectation.js';
@@ -21,7 +22,6 @@ export interface Risk {
 
 /** Of a policy's limit and the queue's own, the lower one counts. */
 const LIMITS = ['message-ttl', 'expires', 'max-length', 'max-length-bytes', 'delivery-limit'];
-const NO_PRACTICAL_LIMIT = 1_000_000;
 
 export const isRiskyKey = (key: string): boolean => key === 'overflow' || LIMITS.includes(key);
 
@@ -64,7 +64,7 @@ function overflowRisk(queue: QueueUnderPolicy): Risk | undefined {
   return limited ? removalRisk(queue, 'the oldest message when the queue is full') : undefined;
 }
 
-/** The app's own queue loses nothing by a removalRisk, as long as its dead letters arrive somewhere. */
+/** The app's own queue loses nothing by a removal, as long as its dead letters arrive somewhere. */
 function removalRisk(queue: QueueUnderPolicy, what: string): Risk | undefined {
   const exchange = settingOf(queue, 'dead-letter-exchange') as string | undefined;
   if (queue.role !== 'own' || exchange === undefined || !queue.routes(exchange))
