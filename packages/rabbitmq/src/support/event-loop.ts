@@ -1,11 +1,16 @@
 import { performance } from 'node:perf_hooks';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { MaybePromise } from './maybe-promise.js';
+import { setImmediate } from 'node:timers';
+import { deferred, type Deferred, type MaybePromise } from './maybe-promise.js';
 
 const LONGEST_RUN = 5;
 
 /** Since when handlers have had the event loop, and its next turn. One for the process, as the loop is. */
-let run: { since: number; ended: Promise<void> } | undefined;
+let run: { since: number; ended?: Deferred<void> } | undefined;
+
+function endRun(): void {
+  run?.ended?.resolve();
+  run = undefined;
+}
 
 /**
  * Calls `work` now or, once handlers have had a few milliseconds, after the event loop's next turn. A backlog of
@@ -13,9 +18,12 @@ let run: { since: number; ended: Promise<void> } | undefined;
  */
 export function whenLoopIsFree<T>(work: () => MaybePromise<T>, afterWait?: () => void): MaybePromise<T> {
   const now = performance.now();
-  run ??= { since: now, ended: nextTurn().then(() => (run = undefined)) };
+  if (!run) {
+    run = { since: now };
+    setImmediate(endRun);
+  }
   if (now - run.since < LONGEST_RUN) return work();
-  return run.ended.then(() => {
+  return (run.ended ??= deferred()).promise.then(() => {
     afterWait?.();
     return whenLoopIsFree(work, afterWait);
   });

@@ -64,6 +64,7 @@ export class Gate implements SlotOwner {
   private readonly breaker?: CircuitBreaker;
   private readonly timer: Timer;
   private pumping = false;
+  private pumpIsDue = false;
   /** How many slots have been given back, which shows that the listener moves. */
   released = 0;
 
@@ -194,7 +195,7 @@ export class Gate implements SlotOwner {
       if (slot.used) this.breaker?.tried(this.now());
     }
     this.released++;
-    this.pump();
+    this.pumpSoon();
   }
 
   private now(): number {
@@ -221,9 +222,24 @@ export class Gate implements SlotOwner {
     return this.ready.toArray().findIndex(({ hasFailed }) => !hasFailed);
   }
 
+  private get isIdle(): boolean {
+    return this.ready.isEmpty() && this.unopened.isEmpty() && !this.breaker?.isOpen;
+  }
+
+  /** Calls tend to end together. Once all have, the members of a pack find free slots and need not queue one by one. */
+  private pumpSoon(): void {
+    if (this.pumping || this.isIdle) return this.pump();
+    if (this.pumpIsDue) return;
+    this.pumpIsDue = true;
+    queueMicrotask(() => {
+      this.pumpIsDue = false;
+      this.pump();
+    });
+  }
+
   private pump(): void {
     if (this.pumping) return;
-    if (this.ready.isEmpty() && this.unopened.isEmpty() && !this.breaker?.isOpen) return this.timer.cancel();
+    if (this.isIdle) return this.timer.cancel();
     noContext.runInAsyncScope(() => this.startAll());
   }
 

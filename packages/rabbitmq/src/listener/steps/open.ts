@@ -20,12 +20,13 @@ export function opened(
     const { exchange, routingKey, redelivered, deliveryTag } = message;
     const end = deferred<Outcome>();
     const { suspicion, routing } = findings;
-    return unpack(content).flatMap(({ body, properties }, place) => {
-      const member = { pack, index: chosenMember(content) ?? place, end };
-      if (!standsFor(routing, member.index)) return [];
+    const chosen = chosenMember(content);
+    const members = unpack(content).map(({ body, properties }, place) => {
+      const member = { pack, index: chosen ?? place, end };
       const own = { body, properties, exchange, routingKey, redelivered, deliveryTag };
       return new Delivery(source, own, { member, suspicion, routing }, receivedAt);
     });
+    return routing ? members.filter((_, place) => standsFor(routing, chosen ?? place)) : members;
   } catch (error) {
     return delivery.with({ fault: { error } });
   }
