@@ -126,7 +126,14 @@ it('inflates packs, replies and envelopes with no post-processor set, up to 64 M
 describe('a number that JavaScript would round', () => {
   it('arrives as its digits, and every other as a number', async () => {
     const { inbox } = await listen();
-    const exact = ['1851234567890123457', '-9007199254740992', '12345678901234567.89', '1e400'];
+    const exact = [
+      '1851234567890123457',
+      '-9007199254740992',
+      '12345678901234567.89',
+      '1e400',
+      '-2.5E+400',
+      '99999e305',
+    ];
     const numbers = [
       '9007199254740991',
       '0.30000000000000004',

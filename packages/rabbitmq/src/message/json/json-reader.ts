@@ -7,17 +7,22 @@ export type LargeIntegers = 'string' | 'bigint';
 const MAX_DEPTH = 1000;
 /** Making a bigint takes more than linear time. */
 const MOST_BIGINT_DIGITS = 1000;
-/** A number holds any 15 digits. Spelt out, the pattern lets V8 skip ahead, which a count does not. */
-const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
+/**
+ * A number holds any 15 digits, with any exponent of two digits. Spelt out, the pattern lets V8 skip ahead, which a
+ * count does not.
+ */
+const MANY_DIGITS = new RegExp(`${'[\\d.]'.repeat(16)}|\\d[eE][\\d+]\\d\\d`);
 /** Also matches inside a string, which only costs time. */
-const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d[\d.]{15,}(?:[eE][+-]?\d+)?)/g;
+const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d(?:[\d.]{15,}(?:[eE][+-]?\d+)?|[\d.]*[eE]\+?\d{3,}))/g;
 /** A string, and the colon that makes it a key. Lazy, so that many escapes need no stack. */
 const STRING = /".*?(?<!\\)(?:\\\\)*"(\s*:)?/gs;
 
 /** Parses JSON, and rounds nothing: a number that would be rounded arrives as the text that was sent. */
 export function parseJson(text: string, largeIntegers: LargeIntegers = 'string'): unknown {
   const value = parseRounding(text);
-  if (!isOrHoldsInfinity(value, 0) && !holdsLongNumber(text)) return value;
+  // Each level takes two brackets.
+  if (text.length > 2 * MAX_DEPTH) assertDepth(value, 0);
+  if (!holdsLongNumber(text)) return value;
   // lossless-json builds a string by the character, in over 30 times its size. So it gets only keys and numbers.
   const numbers = text.replace(STRING, (string, colon) => (colon ? string : '0'));
   const exact = parse(numbers, null, {
@@ -72,16 +77,10 @@ function holdsLongNumber(text: string): boolean {
   return false;
 }
 
-function isOrHoldsInfinity(value: unknown, depth: number): boolean {
-  if (typeof value === 'number') return !Number.isFinite(value);
-  return typeof value === 'object' && value !== null && holdsInfinity(value, depth);
-}
-
-/** Also refuses a depth at which whatever reads the value next would run out of stack. */
-function holdsInfinity(value: object, depth: number): boolean {
+/** Refuses a depth at which whatever reads the value next would run out of stack. */
+function assertDepth(value: unknown, depth: number): void {
+  if (typeof value !== 'object' || value === null) return;
   if (depth === MAX_DEPTH) throw invalidMessage(`The body is nested more than ${MAX_DEPTH} levels deep.`);
-  let found = false;
-  if (Array.isArray(value)) for (const item of value) found = isOrHoldsInfinity(item, depth + 1) || found;
-  else for (const key in value) found = isOrHoldsInfinity(value[key as keyof object], depth + 1) || found;
-  return found;
+  if (Array.isArray(value)) for (const item of value) assertDepth(item, depth + 1);
+  else for (const key in value) assertDepth(value[key as keyof object], depth + 1);
 }
