@@ -3,6 +3,8 @@ export const SHORT_STRING_BYTES = 255;
 
 /** Cuts `text` to at most `bytes` of well-formed UTF-8. */
 export function truncate(text: string, bytes: number): string {
+  // A UTF-16 unit takes at most three bytes.
+  if (3 * text.length <= bytes) return text.toWellFormed();
   return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(bytes)).read).toWellFormed();
 }
 

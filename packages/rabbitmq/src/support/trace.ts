@@ -8,6 +8,8 @@ const WRAPPER_BYTES = 200;
 
 const isUnreadable = (error: unknown): boolean => isRabbitError(error, 'INVALID_MESSAGE');
 
+const oneLine = (error: unknown): string => errorText(error).replace(/\s+/g, ' ').trim();
+
 /** An error and its causes, up to the first that is `last`. */
 function withCauses(thrown: unknown, last: (error: unknown) => boolean): unknown[] {
   const errors = [thrown];
@@ -29,10 +31,10 @@ function withCauses(thrown: unknown, last: (error: unknown) => boolean): unknown
  * Drizzle's "Failed query" and fetch's "fetch failed" give the reason only in their cause.
  */
 export function reasonOf(thrown: unknown): string {
+  const message = oneLine(thrown);
   // Our own errors already say what their cause does.
-  const [message, cause] = [thrown, withCauses(thrown, isRabbitError).at(-1)].map((error) =>
-    errorText(error).replace(/\s+/g, ' ').trim(),
-  ) as [string, string];
+  const root = withCauses(thrown, isRabbitError).at(-1);
+  const cause = root === thrown ? message : oneLine(root);
   return message.includes(cause) ? message : `${truncate(message, WRAPPER_BYTES)} (caused by: ${cause})`;
 }
 
