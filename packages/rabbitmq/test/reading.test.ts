@@ -140,12 +140,13 @@ describe('a number that JavaScript would round', () => {
       '0.10000000000000001',
       '1.5000000000000000000',
       '6.02e23',
+      '1e300',
     ];
 
     for (const digits of [...exact, ...numbers]) await h.publish('', 'work', `{"a":0, "a": [ ${digits}]}`);
     await h.publish('', 'work', exact[0]!);
 
-    expect(await inbox.take(10)).toEqual([
+    expect(await inbox.take(exact.length + numbers.length + 1)).toEqual([
       ...[...exact, ...numbers.map(Number)].map((it) => ({ a: [it] })),
       exact[0],
     ]);
