@@ -124,6 +124,7 @@ describe('the transaction', () => {
       ...['COMMIT', ' rollback work; ', 'END', 'abort', 'COMMIT AND CHAIN', 'Rollback And No Chain'],
       ...['/* a /* b */ c */ COMMIT', "-- it's done\r\nCOMMIT -- yes", "PREPARE TRANSACTION 'x'"],
       ...[`${WRITE};COMMIT;BEGIN`, "SELECT '\\'; COMMIT", 'SELECT 1 AS a$$; END', "SELECT date'\\'; END"],
+      'CREATE PROCEDURE nothing() BEGIN ATOMIC END; COMMIT',
     ]) {
       await expect(run.transaction.query({ text })).rejects.toMatchObject({
         code: 'INVALID_OPTIONS',

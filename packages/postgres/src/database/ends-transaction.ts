@@ -7,7 +7,7 @@ const ENDING_STATEMENT =
   /(?:^|;)\s*(commit|end|abort|prepare\s+transaction|rollback(?!\s+(?:work\s+|transaction\s+)?to\b))\b/i;
 
 /** The statements in such a function's body end with a semicolon, and the body with END. */
-const FUNCTION_BODY = /\bbegin\s+atomic\b.*?(?:;\s*end\b|$)/gis;
+const FUNCTION_BODY = /\bbegin\s+atomic\b(?:\s*end\b|.*?(?:;\s*end\b|$))/gis;
 
 /**
  * Quoted text, a line comment, the start of an escape string or a block comment, or a word, which may contain a
