@@ -3,6 +3,7 @@ import { connect } from 'amqplib';
 import fc from 'fast-check';
 import { AmqplibFrames } from '../src/connection/amqplib-frames.js';
 import { AmqplibSocket } from '../src/connection/amqplib-socket.js';
+import { STRING_PROPERTIES } from '../src/message/encodable.js';
 import { useHarness } from './support/harness.js';
 import { numbers } from './support/values.js';
 
@@ -56,16 +57,7 @@ it('writes the bytes that amqplib writes, for any message that amqplib can write
       tie('table'),
     ),
   }));
-  const strings = [
-    'contentType',
-    'contentEncoding',
-    'correlationId',
-    'replyTo',
-    'messageId',
-    'type',
-    'userId',
-    'appId',
-  ];
+  const strings = STRING_PROPERTIES.filter((name) => name !== 'clusterId');
   const properties = fc.record(
     {
       ...Object.fromEntries(strings.map((name) => [name, text])),
