@@ -131,6 +131,7 @@ describe('a number that JavaScript would round', () => {
       '-9007199254740992',
       '12345678901234567.89',
       '1e400',
+      '1e-400',
       '-2.5E+400',
       '99999e305',
     ];
@@ -141,6 +142,7 @@ describe('a number that JavaScript would round', () => {
       '1.5000000000000000000',
       '6.02e23',
       '1e300',
+      '5e-324',
     ];
 
     for (const digits of [...exact, ...numbers]) await h.publish('', 'work', `{"a":0, "a": [ ${digits}]}`);

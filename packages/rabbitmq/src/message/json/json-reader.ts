@@ -11,9 +11,9 @@ const MOST_BIGINT_DIGITS = 1000;
  * A number holds any 15 digits, with any exponent of two digits. Spelt out, the pattern lets V8 skip ahead, which a
  * count does not.
  */
-const MANY_DIGITS = new RegExp(`${'[\\d.]'.repeat(16)}|\\d[eE][\\d+]\\d\\d`);
+const MANY_DIGITS = new RegExp(`${'[\\d.]'.repeat(16)}|\\d[eE][\\d+-]\\d\\d`);
 /** Also matches inside a string, which only costs time. */
-const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d(?:[\d.]{15,}(?:[eE][+-]?\d+)?|[\d.]*[eE]\+?\d{3,}))/g;
+const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d(?:[\d.]{15,}(?:[eE][+-]?\d+)?|[\d.]*[eE][+-]?\d{3,}))/g;
 /** A string, and the colon that makes it a key. Lazy, so that many escapes need no stack. */
 const STRING = /".*?(?<!\\)(?:\\\\)*"(\s*:)?/gs;
 
