@@ -1,5 +1,5 @@
 import { findHeader } from '../message/headers.js';
-import type { MessagePostProcessor } from '../message/message.js';
+import { withHeaders, type MessagePostProcessor } from '../message/message.js';
 import type { AdviceFunction } from '../retry/advice.js';
 import { printable, SHORT_STRING_BYTES, truncate } from '../support/text.js';
 
@@ -18,9 +18,8 @@ export function sendRequestId({ get, header }: Required<RequestIdOptions>): Mess
   return {
     postProcessMessage(message) {
       const id = asId(get());
-      const { body, properties } = message;
-      if (!id || findHeader(properties.headers ?? {}, header) !== undefined) return message;
-      return { body, properties: { ...properties, headers: { ...properties.headers, [header]: id } } };
+      if (!id || findHeader(message.properties.headers ?? {}, header) !== undefined) return message;
+      return withHeaders(message, { [header]: id });
     },
   };
 }
